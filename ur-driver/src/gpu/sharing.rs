@@ -1,14 +1,16 @@
 //! Memory and events that are shared: with the host's own memory, other devices and other processes.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::ffi::c_char;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use cudarc::driver::sys::{
     CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE, CU_MEMHOSTREGISTER_READ_ONLY,
-    CUdevice_P2PAttribute, CUevent_flags, CUipcEventHandle, CUipcMem_flags, CUipcMemHandle,
+    CUdevice, CUdevice_P2PAttribute, CUevent_flags, CUipcEventHandle, CUipcMem_flags,
+    CUipcMemHandle,
 };
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use ur_core::leaks::Counted;
 use ur_core::ticket::Key;
 use ur_core::{Addr, Error, NativeOwnership, Result};
@@ -86,9 +88,14 @@ impl Drop for Pinned {
     }
 }
 
+/// The address of each open key on each device, and how often it is open. The driver would count
+/// too, but compute-sanitizer takes the first close for the last.
+static OPEN: Mutex<BTreeMap<(CUdevice, Key), (Addr, usize)>> = Mutex::new(BTreeMap::new());
+
 /// Another process's allocation, mapped until this is dropped.
 pub struct Foreign {
     device: &'static Device,
+    key: Key,
     pub start: Addr,
     _counted: Counted<Self>,
 }
@@ -106,11 +113,20 @@ impl Foreign {
             reserved: key.map(|byte| byte as c_char),
         };
         let flags = CUipcMem_flags::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS as u32;
-        // SAFETY: writes one address.
-        let start = unsafe { get!(device, cuIpcOpenMemHandle_v2(_, handle, flags)) }?;
+        let mut open = OPEN.lock();
+        let (start, count) = match open.entry((device.raw, key)) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                // SAFETY: writes one address.
+                let start = unsafe { get!(device, cuIpcOpenMemHandle_v2(_, handle, flags)) }?;
+                entry.insert((Addr(start as usize), 0))
+            }
+        };
+        *count += 1;
         Ok(Self {
             device,
-            start: Addr(start as usize),
+            key,
+            start: *start,
             _counted: Counted::default(),
         })
     }
@@ -118,8 +134,14 @@ impl Foreign {
 
 impl Drop for Foreign {
     fn drop(&mut self) {
-        // SAFETY: pairs with one open, which the driver counts.
-        _ = unsafe { call!(self.device, cuIpcCloseMemHandle(self.start.0 as u64)) };
+        let (mut open, name) = (OPEN.lock(), (self.device.raw, self.key));
+        let (_, count) = open.get_mut(&name).expect("it is open");
+        *count -= 1;
+        if *count == 0 {
+            open.remove(&name);
+            // SAFETY: pairs with the one open.
+            _ = unsafe { call!(self.device, cuIpcCloseMemHandle(self.start.0 as u64)) };
+        }
     }
 }
 

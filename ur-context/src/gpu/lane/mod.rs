@@ -10,6 +10,7 @@
 //! Whoever holds the `Sender` sends the backlog, without the lock: the thread that needs it sent,
 //! or else the lane's own thread. Lock order: a lane's backlog is never locked with another's.
 
+mod habits;
 #[cfg(test)]
 mod models;
 mod pacing;

@@ -1,7 +1,7 @@
 //! Sends runs of launches as kept graphs with fresh arguments. Even a run of one is faster that way.
 //!
 //! Changing a node's function is slow, so a graph is kept by its sequence of functions. Building one
-//! is slow too, so that waits until the sequence has come up a few times.
+//! is slow too, so that waits until the sequence has come up often enough (`habits`).
 
 use std::hash::{Hash, Hasher};
 
@@ -10,14 +10,10 @@ use smallvec::SmallVec;
 use ur_core::{Result, log};
 use ur_driver::gpu::{Executable, Graph, Launch, Node, Shape, Stream, unload_count};
 
+use super::habits::{self, Habits};
 use super::pacing::FULL_BATCH;
 
 const MOST_GRAPHS: usize = 128;
-const MOST_SIGHTINGS: usize = 4096;
-/// A graph takes as long to build as this many nodes more than it has.
-const FIXED_COST: usize = 8;
-/// The time that building takes for each node is saved by about this many launches from a graph.
-const LAUNCHES_TO_BREAK_EVEN: usize = 3;
 /// Once the cache is full, this many launches pay for one new node, which keeps the cost of a stream
 /// that defeats the cache to a few percent.
 const LAUNCHES_PER_NODE: usize = 100;
@@ -30,7 +26,7 @@ impl<'a, T: ExactSizeIterator<Item = Launch<'a>> + Clone> Run<'a> for T {}
 #[derive(Default)]
 pub(super) struct Replays {
     graphs: FxHashMap<u64, Replay>,
-    sightings: FxHashMap<u64, usize>,
+    habits: Habits,
     /// Launches sent so far.
     time: usize,
     /// The time up to which launches have been spent on replacing graphs.
@@ -105,18 +101,13 @@ impl Replays {
             let functions = replay.nodes.iter().map(|(_, shape, _)| shape.function);
             return functions.eq(run.map(|launch| launch.shape.function));
         }
-        if self.sightings.len() >= MOST_SIGHTINGS {
-            self.sightings.clear();
-        }
-        let (launches, cost) = (
-            self.sightings.entry(key).or_default(),
-            run.len() + FIXED_COST,
-        );
-        *launches += run.len();
-        if *launches < cost * LAUNCHES_TO_BREAK_EVEN || !self.make_room(cost) {
+        let length = run.len();
+        if !self.habits.note(key, length, self.time) || !self.make_room(habits::cost(length)) {
             return false;
         }
-        self.sightings.remove(&key);
+        self.habits.forget(key);
+        let backend = stream.device.driver.backend;
+        log!(debug, backend, "building a graph of {length} launches");
         Replay::build(run, stream)
             .map(|replay| self.graphs.insert(key, replay))
             .is_ok()
