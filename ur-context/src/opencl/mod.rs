@@ -138,6 +138,13 @@ impl Context {
         }
     }
 
+    /// Whether the driver should get `address` as system memory. Not if the program had it from the
+    /// driver itself, and may rely on the driver's free to wait.
+    #[inline]
+    pub fn hides_use_of(&self, address: Addr) -> bool {
+        self.platform.usm_is_system_memory && self.allocations.find(address, |_| ()).is_some()
+    }
+
     /// Takes back an allocation, once the commands that may use it have ended.
     pub fn free(&self, allocation: Allocation) -> Result<()> {
         // Only the driver knows which of the running commands use it.
@@ -202,7 +209,8 @@ pub fn free_when_unused(
 ) -> Result<()> {
     let free = move |context: &driver::Context| {
         // PoCL waits only for each queue's last command, and crashes if that is still being enqueued.
-        if has_run_recordings || platform.is_pocl {
+        let driver_misses_work = platform.is_pocl || platform.usm_is_system_memory;
+        if has_run_recordings || driver_misses_work {
             // Work that failed has also ended.
             _ = finish_where(|_, own| own == context.native());
         }

@@ -7,7 +7,7 @@ use ur_sys::{
     ur_memory_order_capability_flags_t as Order, ur_memory_scope_capability_flags_t as Scope,
 };
 
-use super::{Device, INTEL_ATTRIBUTES};
+use super::Device;
 
 const INTEL: u32 = 0x8086;
 
@@ -30,7 +30,7 @@ impl Device {
             })
         };
         let is_gpu = self.kind == Kind::GPU;
-        let is_intel = raw.has(INTEL_ATTRIBUTES);
+        let is_intel = raw.is_intel();
 
         match name {
             // Identity.

@@ -23,6 +23,8 @@ pub struct Device {
     /// Intel's CPU runtime starts each command at once, with no flush. A thread that flushes or waits
     /// there joins its workers, and may be given any of the queue's commands.
     pub enlists_callers: bool,
+    /// Intel's CPU runtime fills on one core, and there at under half the speed of its copies.
+    pub fills_slowly: bool,
     /// On PoCL, a barrier with a wait list lifts the barrier before it.
     pub forgets_barriers: bool,
 }
@@ -44,7 +46,8 @@ impl Device {
             platform,
             memory,
             forgets_barriers: platform.is_pocl,
-            enlists_callers: types & CL_DEVICE_TYPE_CPU != 0 && raw.has(INTEL_ATTRIBUTES),
+            fills_slowly: raw.is_intel_cpu(),
+            enlists_callers: raw.is_intel_cpu(),
             kind: kind.map_or(Kind::CUSTOM, |(_, kind)| kind),
             largest_allocation,
             queue_flags,
@@ -61,7 +64,7 @@ impl Device {
             Kind::FPGA => Some("spir64_fpga"),
             _ => None,
         };
-        let compiled = compiled.filter(|_| self.raw.has(INTEL_ATTRIBUTES));
+        let compiled = compiled.filter(|_| self.raw.is_intel());
         Ok(compiled
             .into_iter()
             .chain(self.takes_spirv()?.then_some("spir64"))
@@ -99,5 +102,3 @@ impl Device {
         Ok(sizes.into_iter().map(|size| size as u32).collect())
     }
 }
-
-const INTEL_ATTRIBUTES: &str = "cl_intel_device_attribute_query";

@@ -148,6 +148,8 @@ api! {
     clRetainKernel: clRetainKernel_t,
     clReleaseKernel: clReleaseKernel_t,
     clSetKernelArg: clSetKernelArg_t,
+    clSetKernelArgSVMPointer: clSetKernelArgSVMPointer_t,
+    clEnqueueSVMMemcpy: clEnqueueSVMMemcpy_t,
     clSetKernelExecInfo: clSetKernelExecInfo_t,
     clGetKernelInfo: clGetKernelInfo_t,
     clGetKernelWorkGroupInfo: clGetKernelWorkGroupInfo_t,

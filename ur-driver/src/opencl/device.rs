@@ -84,6 +84,15 @@ impl Device {
         self.extension(extension).is_some()
     }
 
+    pub fn is_intel(&self) -> bool {
+        self.has("cl_intel_device_attribute_query")
+    }
+
+    pub fn is_intel_cpu(&self) -> bool {
+        let types = self.info(CL_DEVICE_TYPE).value::<cl_device_type>();
+        self.is_intel() && types.is_ok_and(|types| types & CL_DEVICE_TYPE_CPU != 0)
+    }
+
     pub fn partition(
         &self,
         scheme: cl_device_partition_property,

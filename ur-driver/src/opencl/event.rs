@@ -47,6 +47,10 @@ impl Event {
             // SAFETY: the driver calls this once, with the sender from below.
             drop(unsafe { Box::from_raw(ended.cast::<mpsc::Sender<()>>()) });
         }
+        let start = Instant::now();
+        while self.status()? > CL_COMPLETE && start.elapsed() < SPIN {
+            std::thread::yield_now();
+        }
         if self.status()? > CL_COMPLETE {
             let (sender, ended) = mpsc::channel::<()>();
             let sender = Box::into_raw(Box::new(sender));
@@ -60,10 +64,6 @@ impl Event {
                 ))
                 .inspect_err(|_| drop(Box::from_raw(sender)))
             }?;
-            let start = Instant::now();
-            while start.elapsed() < SPIN && ended.try_recv() == Err(mpsc::TryRecvError::Empty) {
-                std::thread::yield_now();
-            }
             _ = ended.recv();
             // The callback may come just before the status changes.
             while self.status()? > CL_COMPLETE {

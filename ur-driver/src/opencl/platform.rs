@@ -16,6 +16,9 @@ pub struct Platform {
     id: Addr,
     pub version: Version,
     pub is_pocl: bool,
+    /// Intel's CPU runtime, whose USM is ordinary memory of the process and so is system SVM too.
+    /// Given as that, it is spared the driver's bookkeeping, and the driver's free does not wait for it.
+    pub usm_is_system_memory: bool,
     pub devices: Box<[Device]>,
     pub extensions: Extensions,
 }
@@ -77,7 +80,12 @@ impl Platform {
                     .is_some_and(|version| version >= least)
             })
         });
+        let shares_memory = |device: &Device| {
+            let svm = device.info(CL_DEVICE_SVM_CAPABILITIES).value::<u64>();
+            device.is_intel_cpu() && svm.is_ok_and(|svm| svm & CL_DEVICE_SVM_FINE_GRAIN_SYSTEM != 0)
+        };
         Ok(Self {
+            usm_is_system_memory: version >= (2, 0) && devices.iter().all(shares_memory),
             id: Addr::of(id),
             version,
             is_pocl: name == "Portable Computing Language",

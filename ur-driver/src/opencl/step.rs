@@ -36,6 +36,12 @@ pub enum Step<'a> {
         source: (Operand<'a>, usize),
         size: usize,
     },
+    /// A copy that the driver keeps no account of. Needs [`Platform::usm_is_system_memory`].
+    SystemCopy {
+        target: Addr,
+        source: Addr,
+        size: usize,
+    },
     /// At least one end is a buffer. With several slices, row pitches divide slice pitches.
     CopyBox {
         target: (Operand<'a>, Layout),
@@ -90,9 +96,26 @@ impl Step<'_> {
                 target: (Buffer(_), _),
                 ..
             } => false,
-            Self::Copy { .. } | Self::CopyBox { .. } => true,
+            Self::Copy { .. } | Self::SystemCopy { .. } | Self::CopyBox { .. } => true,
             Self::Other { can_block, .. } => *can_block,
             _ => false,
+        }
+    }
+
+    /// The same step, with any copy between addresses made a [`Step::SystemCopy`].
+    #[inline]
+    pub fn on_system_memory(self) -> Self {
+        match self {
+            Self::Copy {
+                target: (Operand::Address(target), to),
+                source: (Operand::Address(source), from),
+                size,
+            } => Self::SystemCopy {
+                target: target + to,
+                source: source + from,
+                size,
+            },
+            other => other,
         }
     }
 
@@ -199,6 +222,20 @@ impl Step<'_> {
                         event
                     )),
                 },
+                Self::SystemCopy {
+                    target,
+                    source,
+                    size,
+                } => call!(clEnqueueSVMMemcpy(
+                    queue,
+                    blocking,
+                    target.pointer(),
+                    source.pointer(),
+                    size,
+                    count,
+                    waits,
+                    event
+                )),
                 Self::CopyBox {
                     target: (target, to),
                     source: (source, from),

@@ -132,6 +132,11 @@ impl Bound {
             unsafe {
                 match argument {
                     Argument::Local(size) => call!(clSetKernelArg(raw, index, size, ptr::null())),
+                    Argument::Pointer(address)
+                        if context.native.opencl()?.hides_use_of(address) =>
+                    {
+                        call!(clSetKernelArgSVMPointer(raw, index, address.pointer()))
+                    }
                     Argument::Pointer(address) => call!(
                         kernel.platform,
                         clSetKernelArgMemPointerINTEL(raw, index, address.pointer())

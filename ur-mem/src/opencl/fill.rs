@@ -10,6 +10,8 @@ use crate::Fill;
 const LARGEST_NATIVE_PATTERN: usize = 128;
 /// About how much of a row comes from the host.
 const SEED: usize = 256 << 10;
+/// From this width, copies beat a driver that fills slowly.
+const WORTH_COPYING: usize = 2 << 20;
 
 pub(crate) fn fill(fill: &Fill, sink: &mut dyn Sink) -> Result<()> {
     let (layout, pattern) = (fill.target.layout, &*fill.pattern);
@@ -29,7 +31,9 @@ pub(crate) fn fill(fill: &Fill, sink: &mut dyn Sink) -> Result<()> {
         Operand::Address(address) => address.0,
         Operand::Buffer(_) => 0,
     };
+    let device = sink.context().devices[sink.slot()].native.opencl()?;
     let is_native = period.is_power_of_two()
+        && !(device.fills_slowly && width >= WORTH_COPYING)
         && period <= LARGEST_NATIVE_PATTERN
         && width.is_multiple_of(period)
         && starts

@@ -175,6 +175,10 @@ impl Submission<'_> {
         })
     }
 
+    fn can_start_at_once(&self) -> bool {
+        self.request.waits.is_empty() && self.lane.is_known_idle()
+    }
+
     fn pending_barrier(&self) -> Option<Event> {
         let barrier = self.barrier.lock().clone();
         barrier.filter(Event::is_pending)
@@ -203,7 +207,7 @@ impl Submission<'_> {
     }
 
     #[inline]
-    fn enqueue(&mut self, step: Step, gate: Option<&Event>, mark: bool) -> Result<()> {
+    fn enqueue(&mut self, mut step: Step, gate: Option<&Event>, mark: bool) -> Result<()> {
         if matches!(step, Step::Barrier) && self.would_lift_barrier()? {
             // A marker does follow the earlier barrier, and the new one follows the marker.
             self.several = true;
@@ -218,6 +222,10 @@ impl Submission<'_> {
             None
         };
         let blocks = turn.is_some();
+        // No free has to wait for a copy that ends within its call. Behind other work it is slower.
+        if blocks && self.platform.usm_is_system_memory && self.can_start_at_once() {
+            step = step.on_system_memory();
+        }
         let is_unordered = !self.lane.is_in_order();
         let mut raised =
             (is_unordered && matches!(step, Step::Barrier)).then(|| self.barrier.lock());
