@@ -124,8 +124,10 @@ impl CommandBuffer {
     #[doc(alias = "urCommandBufferGetNativeHandleExp")]
     pub fn native_handle(&self) -> Result<usize> {
         let state = &mut *self.state.lock();
-        match (&self.context.native, &state.instance) {
-            (ur_context::Native::OpenCl(_), Some(instance)) => instance.native_handle(),
+        match (&self.context.native, &mut state.instance) {
+            (ur_context::Native::OpenCl(_), Some(instance)) => {
+                instance.native_handle(&mut state.recording)
+            }
             _ => state.recording.native_handle(),
         }
     }

@@ -168,6 +168,7 @@ impl ExecutableGraph {
 
     #[doc(alias = "urGraphExecutableGraphGetNativeHandleExp")]
     pub fn native_handle(&self) -> Result<usize> {
-        self.instance.lock().native_handle()
+        let recording = &mut self.graph.contents.lock().recording;
+        self.instance.lock().native_handle(recording)
     }
 }

@@ -14,6 +14,8 @@ use crate::{gpu, opencl};
 pub(crate) struct Instance {
     /// By stage. An update may take one away, for the next submission to make again.
     executables: Vec<Option<Executable>>,
+    /// Whether the program has asked for the native form, which must then exist even if it is slower.
+    is_exposed: bool,
     /// The end of the last submission, which the next one follows.
     last: Option<Ref<Event>>,
 }
@@ -28,6 +30,7 @@ impl Instance {
         let executables = recording.stages.iter().map(|_| None).collect();
         let mut instance = Self {
             executables,
+            is_exposed: false,
             last: None,
         };
         instance.complete(recording)?;
@@ -51,6 +54,12 @@ impl Instance {
             let (first, nodes) = (stage.nodes.start, &nodes[stage.nodes.clone()]);
             *executable = match &mut stage.form {
                 Form::Alone => None,
+                Form::OpenCl
+                    if !self.is_exposed
+                        && opencl::is_better_one_by_one(&context.devices[*slot], first, nodes) =>
+                {
+                    None
+                }
                 Form::OpenCl => Some(Executable::OpenCl(Box::new(opencl::Executable::new(
                     context, *slot, first, nodes,
                 )?))),
@@ -122,7 +131,11 @@ impl Instance {
         }
     }
 
-    pub fn native_handle(&self) -> Result<usize> {
+    pub fn native_handle(&mut self, recording: &mut Recording) -> Result<usize> {
+        if self.executables.len() == 1 {
+            self.is_exposed = true;
+            self.complete(recording)?;
+        }
         match self.executables.as_slice() {
             [Some(Executable::Gpu(executable))] => Ok(executable.native_handle()),
             [Some(Executable::OpenCl(executable))] => Ok(executable.native_handle()),
@@ -152,7 +165,11 @@ impl Instance {
         }
         self.complete(recording)?;
 
-        let mut chain = Chain::new(queue, kind, recording.stages.len());
+        let mut stages = recording.stages.iter().zip(&self.executables);
+        let pieces = stages
+            .clone()
+            .map(|(stage, executable)| executable.as_ref().map_or(stage.nodes.len(), |_| 1));
+        let mut chain = Chain::new(queue, kind, pieces.sum());
         let follows_anyway = |last: &&Ref<Event>| chain.is_in_order && last.queue() == Some(queue);
         let last = self
             .last
@@ -167,15 +184,15 @@ impl Instance {
             chain.left += 1;
             chain.add(&Empty::COMMAND, true)?;
         }
-        let sent = recording.stages.iter().zip(&self.executables).try_for_each(
-            |(stage, executable)| match (&stage.form, executable) {
-                (Form::Gpu(stage), Some(Executable::Gpu(executable))) => {
-                    chain.add(&stage.run(executable), false)
-                }
-                (_, Some(Executable::OpenCl(executable))) => chain.add(&**executable, false),
-                _ => chain.add_node(&recording.nodes[stage.nodes.start]),
-            },
-        );
+        let sent = stages.try_for_each(|(stage, executable)| match (&stage.form, executable) {
+            (Form::Gpu(stage), Some(Executable::Gpu(executable))) => {
+                chain.add(&stage.run(executable), false)
+            }
+            (_, Some(Executable::OpenCl(executable))) => chain.add(&**executable, false),
+            _ => recording.nodes[stage.nodes.clone()]
+                .iter()
+                .try_for_each(|node| chain.add_node(node)),
+        });
         let result = sent.and_then(|()| chain.finish(enqueue.event));
         // Even a submission that failed part of the way has to be followed.
         self.last = chain.last.or(self.last.take());

@@ -10,7 +10,7 @@ use ur_kernel::{Argument, Arguments, KeptLaunch, NdRange};
 use ur_queue::gpu::{Ordering, Role};
 use ur_queue::opencl::Sink;
 
-use super::{lower, new_buffer};
+use super::{is_chain, lower, new_buffer};
 use crate::recording::Node;
 use crate::update::as_launch;
 
@@ -23,9 +23,7 @@ pub(crate) struct Executable {
 impl Executable {
     /// Records `nodes`, of which the first has the index `first` in its recording.
     pub fn new(context: &Ref<Context>, slot: usize, first: usize, nodes: &[Node]) -> Result<Self> {
-        let in_order = (first..)
-            .zip(&nodes[1..])
-            .all(|(earlier, node)| node.after.contains(&(earlier as u32)));
+        let in_order = is_chain(first, nodes);
         let mut buffer = new_buffer(
             context,
             slot,

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use ur_context::Context;
 use ur_context::opencl::LaneKind;
 use ur_core::{Ref, Result, ensure, error};
+use ur_device::Device;
 use ur_driver::opencl::sys::*;
 use ur_driver::opencl::{self as driver, CommandBuffer, CommandBufferSupport, Step};
 use ur_event::{Command, Kept};
@@ -37,6 +38,18 @@ impl Recorder {
 fn support(context: &Context, slot: usize) -> Option<CommandBufferSupport> {
     let device = context.devices[slot].native.opencl().ok()?;
     CommandBufferSupport::of(device.platform, &device.raw)
+}
+
+/// Whether each of `nodes`, which start at the index `first`, follows the one before.
+fn is_chain(first: usize, nodes: &[Node]) -> bool {
+    (first..)
+        .zip(&nodes[1..])
+        .all(|(earlier, node)| node.after.contains(&(earlier as u32)))
+}
+
+/// Whether a stage runs faster with no native form. Only a chain can, as the others would lose their overlap.
+pub(crate) fn is_better_one_by_one(device: &Device, first: usize, nodes: &[Node]) -> bool {
+    device.native.opencl().is_ok_and(|it| it.replays_slowly) && is_chain(first, nodes)
 }
 
 /// An empty native command buffer. One that is not `in_order` is so anyway on a device with no other queues.

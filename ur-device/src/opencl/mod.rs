@@ -25,6 +25,8 @@ pub struct Device {
     pub enlists_callers: bool,
     /// Intel's CPU runtime fills on one core, and there at under half the speed of its copies.
     pub fills_slowly: bool,
+    /// It also takes longer to run a command buffer than to be given its commands one by one.
+    pub replays_slowly: bool,
     /// On PoCL, a barrier with a wait list lifts the barrier before it.
     pub forgets_barriers: bool,
 }
@@ -47,6 +49,7 @@ impl Device {
             memory,
             forgets_barriers: platform.is_pocl,
             fills_slowly: raw.is_intel_cpu(),
+            replays_slowly: raw.is_intel_cpu(),
             enlists_callers: raw.is_intel_cpu(),
             kind: kind.map_or(Kind::CUSTOM, |(_, kind)| kind),
             largest_allocation,

@@ -113,6 +113,7 @@ api! {
     clSetEventCallback: clSetEventCallback_t,
     clCreateBuffer: clCreateBuffer_t,
     clCreateSubBuffer: clCreateSubBuffer_t,
+    clSetMemObjectDestructorCallback: clSetMemObjectDestructorCallback_t,
     clRetainMemObject: clRetainMemObject_t,
     clReleaseMemObject: clReleaseMemObject_t,
     clGetMemObjectInfo: clGetMemObjectInfo_t,

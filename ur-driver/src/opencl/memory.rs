@@ -82,6 +82,9 @@ impl Platform {
         }?;
         ensure!(!start.is_null(), ERROR_OUT_OF_DEVICE_MEMORY);
         leaks::count(Owner::Driver, "Memory", 1);
+        if self.usm_is_system_memory {
+            super::huge_pages::advise(Addr::of(start), size);
+        }
         Ok(Addr::of(start))
     }
 

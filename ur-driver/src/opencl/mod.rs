@@ -8,6 +8,7 @@ mod device;
 mod error;
 mod event;
 mod handle;
+mod huge_pages;
 mod image;
 mod info;
 mod kernel;
@@ -23,6 +24,7 @@ pub use command_buffer::{CommandBuffer, CommandBufferSupport, Mutable, NewArgume
 pub use device::Device;
 pub use error::{check, missing};
 pub use handle::{Context, Event, Kernel, Mem, Program, Queue, Sampler, release_count};
+pub use huge_pages::WORTH_HUGE_PAGES;
 pub use image::ImageOperand;
 pub use info::{Info, Plain};
 pub use memory::UsmFacts;

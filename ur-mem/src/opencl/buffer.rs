@@ -1,7 +1,8 @@
 //! An OpenCL buffer.
 
 use ur_context::Context;
-use ur_core::{Addr, NativeOwnership, Result, ensure};
+use ur_core::{Addr, NativeOwnership, Ref, Result, ensure};
+use ur_device::Device;
 use ur_driver::opencl::{self as driver, sys::*};
 use ur_sys::ur_mem_flags_t as Flags;
 
@@ -35,7 +36,18 @@ impl Buffer {
         contents: Option<Addr>,
     ) -> Result<Self> {
         let (native, flags) = (context.native.opencl()?, flags(wanted, contents.is_some()));
-        let raw = native.with_room(|| driver::Mem::buffer(&native.raw, flags, size, contents))?;
+        // A size that a device does not take is for the driver to refuse.
+        let suits = |device: &Ref<Device>| {
+            let limit = device.native.opencl().map_or(0, |it| it.largest_allocation);
+            (driver::WORTH_HUGE_PAGES..=limit).contains(&size)
+        };
+        let is_ours_to_place = native.platform.usm_is_system_memory
+            && flags & CL_MEM_USE_HOST_PTR == 0
+            && context.devices.iter().all(suits);
+        let raw = native.with_room(|| match is_ours_to_place {
+            true => driver::Mem::in_huge_pages(&native.raw, flags & ACCESS, size, contents),
+            false => driver::Mem::buffer(&native.raw, flags, size, contents),
+        })?;
         Ok(Self { raw })
     }
 
