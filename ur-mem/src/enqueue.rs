@@ -2,6 +2,7 @@
 
 use ur_context::Context;
 use ur_core::{Addr, Extent, Out, Ref, Result};
+use ur_event::markers::Empty;
 use ur_event::{Command, Enqueue};
 use ur_queue::Queue;
 use ur_sys::{
@@ -9,10 +10,16 @@ use ur_sys::{
     ur_usm_advice_flags_t, ur_usm_migration_flags_t,
 };
 
-use crate::{Copy, Fill, Hint, HintKind, Mem, Place};
+use crate::{Copy, Fill, Hint, HintKind, Mem, Place, gpu};
 
 #[doc(alias = "urEnqueueUSMMemcpy")]
 pub fn usm_copy(enqueue: Enqueue, blocking: bool, dst: Addr, src: Addr, size: usize) -> Result<()> {
+    if gpu::try_copy(&enqueue, blocking, dst, src, size)? {
+        return match enqueue.event.is_wanted() {
+            true => enqueue.submit(Kind::USM_MEMCPY, &Empty::COMMAND),
+            false => Ok(()),
+        };
+    }
     let copy = Copy::linear(&enqueue.queue.context, (dst, 0), (src, 0), size)?;
     enqueue.submit_and(blocking, Kind::USM_MEMCPY, &copy)
 }

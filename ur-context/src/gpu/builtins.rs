@@ -1,13 +1,19 @@
 //! Our own kernels, loaded on a device.
 
-use ur_core::{Result, error};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use ur_core::{Result, error, settings};
 use ur_driver::gpu::{Device, Function, FunctionAttribute, JitOptions, Module};
+
+use super::Courier;
 
 pub struct Builtins {
     pub fill: Function,
     pub copy: Function,
     /// Converts the pixels of images. Not every driver has it.
     pub pixels: Option<Function>,
+    errand: Option<Function>,
+    /// Made when it is first wanted.
+    courier: Mutex<Option<Courier>>,
     _module: Module,
 }
 
@@ -24,14 +30,23 @@ impl Builtins {
                 .attribute(device, FunctionAttribute::CU_FUNC_ATTRIBUTE_NUM_REGS)
                 .map(|_| function)
         };
+        let optional = |name| module.function(name)?.map(|_| find(name)).transpose();
         Ok(Self {
             fill: find(c"ur_rs_fill")?,
             copy: find(c"ur_rs_copy")?,
-            pixels: module
-                .function(c"ur_rs_pixels")?
-                .map(|_| find(c"ur_rs_pixels"))
-                .transpose()?,
+            pixels: optional(c"ur_rs_pixels")?,
+            errand: optional(c"ur_rs_errand")?.filter(|_| settings::get().threads),
+            courier: Mutex::default(),
             _module: module,
         })
+    }
+
+    #[inline]
+    pub(super) fn courier(&self, device: &'static Device) -> Option<MappedMutexGuard<'_, Courier>> {
+        let (function, mut courier) = (self.errand?, self.courier.try_lock()?);
+        if courier.is_none() {
+            *courier = Courier::new(device, function).ok();
+        }
+        MutexGuard::try_map(courier, Option::as_mut).ok()
     }
 }

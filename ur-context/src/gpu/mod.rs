@@ -3,6 +3,7 @@
 mod allocations;
 mod builtins;
 mod cache;
+mod courier;
 mod depot;
 mod epoch;
 mod fence;
@@ -22,6 +23,7 @@ use ur_platform::Adapter;
 pub use allocations::{Allocation, Allocations, Attachments, Backing, Found};
 pub use builtins::Builtins;
 pub use cache::Block;
+pub use courier::Courier;
 pub use depot::Depot;
 pub use epoch::Epoch;
 pub use fence::{Fence, Retired};

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use enum_map::EnumMap;
-use parking_lot::Mutex;
+use parking_lot::{MappedMutexGuard, Mutex};
 use smallvec::SmallVec;
 use ur_core::{Ref, Result, clock, log};
 use ur_device::Device;
@@ -13,7 +13,7 @@ use ur_device::gpu::Limits;
 use ur_driver::gpu::{self as driver, Lease, MemoryKind, Priority, Stream};
 
 use super::stations::{self, Remains};
-use super::{Block, Builtins, Depot, Epoch, Fence, Lane, Retired, in_host_work};
+use super::{Block, Builtins, Courier, Depot, Epoch, Fence, Lane, Retired, in_host_work};
 
 /// Idle lanes kept, for each priority.
 const SPARE_LANES: usize = 64;
@@ -66,6 +66,14 @@ impl Station {
         }
         let loaded = Builtins::load(self.raw())?;
         Ok(self.builtins.get_or_init(|| loaded))
+    }
+
+    /// The courier, unless it is in use or its kernel might have to wait for room behind other work.
+    /// Loading the kernels just for it would cost more than it saves.
+    #[inline]
+    pub fn courier(&self) -> Option<MappedMutexGuard<'_, Courier>> {
+        let is_idle = (self.busy_lanes.lock().iter()).all(|lane| lane.is_known_idle());
+        self.builtins.get().filter(|_| is_idle)?.courier(self.raw())
     }
 
     /// What a command that is queued now is timed from.

@@ -102,23 +102,6 @@ impl Step<'_> {
         }
     }
 
-    /// The same step, with any copy between addresses made a [`Step::SystemCopy`].
-    #[inline]
-    pub fn on_system_memory(self) -> Self {
-        match self {
-            Self::Copy {
-                target: (Operand::Address(target), to),
-                source: (Operand::Address(source), from),
-                size,
-            } => Self::SystemCopy {
-                target: target + to,
-                source: source + from,
-                size,
-            },
-            other => other,
-        }
-    }
-
     /// Gives its event if `mark` is set. `blocking` needs [`Step::can_block`].
     #[inline]
     pub fn enqueue(

@@ -3,6 +3,7 @@
 mod buffer;
 mod builtin;
 mod copy;
+mod courier;
 mod fill;
 mod hint;
 mod image;
@@ -17,6 +18,7 @@ use crate::{Access, Base, Place};
 
 pub use buffer::Buffer;
 pub(crate) use copy::copy;
+pub(crate) use courier::try_copy;
 pub(crate) use fill::fill;
 pub(crate) use hint::{advice, hint};
 pub(crate) use image::copy_image;

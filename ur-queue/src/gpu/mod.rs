@@ -5,7 +5,7 @@ mod submission;
 
 use std::sync::Arc;
 
-use ur_context::gpu::{Lane, Station};
+use ur_context::gpu::{Courier, Lane, Station};
 use ur_core::{NativeOwnership, Result};
 use ur_driver::gpu::{Priority, Stream};
 use ur_sys::ur_queue_flags_t as Flags;
@@ -72,6 +72,24 @@ impl Queue {
     /// The lane that every command goes to, if the queue is in order.
     pub fn only_lane(&self) -> Option<&Arc<Lane>> {
         self.router.is_none().then_some(&self.first)
+    }
+
+    /// A quick first look at whether [`Queue::with_courier`] could succeed.
+    #[inline]
+    pub fn may_be_at_rest(&self) -> bool {
+        self.first.is_known_idle()
+    }
+
+    /// Runs `errand` as the queue's next command, if the device has no other work. Says whether it did.
+    #[inline]
+    pub fn with_courier(
+        &self,
+        errand: impl FnOnce(&mut Courier, &Stream) -> Result<()>,
+    ) -> Result<bool> {
+        let Some(mut courier) = self.station.courier() else {
+            return Ok(false);
+        };
+        self.first.while_idle(|stream| errand(&mut courier, stream))
     }
 
     fn lanes(&self) -> impl Iterator<Item = &Arc<Lane>> {

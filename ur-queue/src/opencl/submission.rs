@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use ur_context::Context;
 use ur_context::opencl::{Lane, LaneKind};
 use ur_core::{Fallible, Ref, Result};
-use ur_driver::opencl::{Event, Platform, Step, sys::*};
+use ur_driver::opencl::{Event, Operand, Platform, Step, sys::*};
 
 use super::Queue;
 use crate::gpu::Ordering;
@@ -175,8 +175,33 @@ impl Submission<'_> {
         })
     }
 
-    fn can_start_at_once(&self) -> bool {
-        self.request.waits.is_empty() && self.lane.is_known_idle()
+    /// Makes a copy a [`Step::SystemCopy`] where the driver's free need not know of it.
+    #[inline]
+    fn cheapest<'s>(&self, step: Step<'s>, blocks: bool) -> Result<Step<'s>> {
+        let Step::Copy {
+            target: (Operand::Address(target), to),
+            source: (Operand::Address(source), from),
+            size,
+        } = step
+        else {
+            return Ok(step);
+        };
+        let context = self.context.native.opencl()?;
+        let (target, source) = (target + to, source + from);
+        let is_hidden = if blocks {
+            // Behind other work, a blocking one is slower.
+            self.platform.usm_is_system_memory
+                && self.request.waits.is_empty()
+                && self.lane.is_known_idle()
+        } else {
+            context.hides_use_of(target) && context.hides_use_of(source)
+        };
+        let hidden = Step::SystemCopy {
+            target,
+            source,
+            size,
+        };
+        Ok(if is_hidden { hidden } else { step })
     }
 
     fn pending_barrier(&self) -> Option<Event> {
@@ -207,7 +232,7 @@ impl Submission<'_> {
     }
 
     #[inline]
-    fn enqueue(&mut self, mut step: Step, gate: Option<&Event>, mark: bool) -> Result<()> {
+    fn enqueue(&mut self, step: Step, gate: Option<&Event>, mark: bool) -> Result<()> {
         if matches!(step, Step::Barrier) && self.would_lift_barrier()? {
             // A marker does follow the earlier barrier, and the new one follows the marker.
             self.several = true;
@@ -222,10 +247,7 @@ impl Submission<'_> {
             None
         };
         let blocks = turn.is_some();
-        // No free has to wait for a copy that ends within its call. Behind other work it is slower.
-        if blocks && self.platform.usm_is_system_memory && self.can_start_at_once() {
-            step = step.on_system_memory();
-        }
+        let step = self.cheapest(step, blocks)?;
         let is_unordered = !self.lane.is_in_order();
         let mut raised =
             (is_unordered && matches!(step, Step::Barrier)).then(|| self.barrier.lock());

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode, Stdio};
 
 use super::outcome::Stop;
@@ -79,6 +80,12 @@ impl Child {
 
     pub fn without(mut self, name: &str) -> Self {
         self.0.env_remove(name);
+        self
+    }
+
+    /// Gives it another name, by which a memory checker can be told to leave it alone.
+    pub fn unwatched(mut self) -> Self {
+        self.0.arg0("unwatched");
         self
     }
 

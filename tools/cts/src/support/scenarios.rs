@@ -26,6 +26,7 @@ pub const SCENARIOS: &[(&str, Scenario)] = named!(
     launches,
     graph_of_events,
     small_copies,
+    few_words,
     large_copies,
     buffers,
     host_work,
@@ -97,6 +98,19 @@ fn small_copies(scene: &mut Scene) -> Outcome {
         let size = 64 << scene.random.below(8);
         round_trip(scene, kind, size)
     })
+}
+
+fn few_words(Scene { t, queue, random }: &mut Scene) -> Outcome {
+    // An adapter may move these with a kernel of its own, once the device has loaded some.
+    t.kernel("add")?;
+    let size = 4 + 4 * random.below(64);
+    let (data, mut back) = (noise(random.below(100), size), vec![0; size]);
+    let memory = t.allocate(Kind::Device, size, null())?;
+    queue.finish()?;
+    queue.blocking().copy(&memory, &data[..], size)?;
+    queue.blocking().copy(&mut back[..], &memory, size)?;
+    assert_same(&back, &data, size);
+    Ok(())
 }
 
 fn large_copies(scene: &mut Scene) -> Outcome {

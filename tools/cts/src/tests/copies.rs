@@ -35,6 +35,59 @@ pub fn all_pairs_of_kinds_copy_exactly(t: &Test) -> Outcome {
     Ok(())
 }
 
+pub fn a_few_words_cross_an_idle_device_exactly(t: &Test) -> Outcome {
+    const ROOM: usize = 280;
+    let (add, other) = (t.kernel("add")?, t.queue()?);
+    let (device, seen) = (
+        t.zeroed(Kind::Device, ROOM / 4)?,
+        t.zeroed(Kind::Host, ROOM / 4)?,
+    );
+    let mut expected = vec![0; ROOM];
+    for queue in t.queues()? {
+        for size in (4..=260).step_by(4).chain([1, 6, 255]) {
+            // A word of zeroes must not be taken for one that has yet to arrive.
+            let data = patched(&noise(size, size), 0, &[0; 4][..size.min(4)]);
+            let (at, odd) = ([0, 4, 12, 0, 2][size % 5], size % 3);
+            let source = [&[0; 2][..odd], &data].concat();
+            queue.blocking().copy(device.at(at), &source[odd..], size)?;
+            expected = patched(&expected, at, &data);
+            seen.write(&[0; ROOM])?;
+            other
+                .tracked()
+                .launch(&add, ROOM / 4, args![seen, device, 0u32])?
+                .wait()?;
+            assert_same(&seen.bytes()?, &expected, ("up", size));
+
+            let mut back = vec![0xEE; ROOM];
+            queue
+                .tracked()
+                .copy(&mut back[odd..], device.at(at), size)?
+                .wait()?;
+            assert_same(&back, &patched(&[0xEE; ROOM], odd, &data), ("down", size));
+        }
+    }
+    Ok(())
+}
+
+/// A kernel would have to wait for room on a device that is full, which a copy does not.
+pub fn a_few_words_take_a_kernel_only_on_an_idle_device(t: &Once) -> Outcome {
+    let (simulator, _cuda, mut gate) = (t.simulator()?, t.cuda()?, t.gate()?);
+    let (queue, busy, device) = (t.queue()?, t.queue()?, t.zeroed(Kind::Device, 4)?);
+    let copies_by_driver = || {
+        let (before, mut back) = (simulator.calls(Some(c"cuMemcpyAsync")), [0u8; 16]);
+        queue.blocking().copy(&device, &[7u8; 16][..], 16)?;
+        queue.blocking().copy(&mut back[..], &device, 16)?;
+        assert_eq!(back, [7; 16]);
+        Outcome::Ok(simulator.calls(Some(c"cuMemcpyAsync")) - before)
+    };
+    gate.hold(&busy)?;
+    assert_eq!(copies_by_driver()?, 2);
+    gate.open();
+    busy.finish()?;
+    assert_eq!(copies_by_driver()?, 0);
+    Ok(())
+}
+
 pub fn a_copy_reads_its_source_in_queue_order(t: &Test) -> Outcome {
     let queue = t.queue()?;
     for (to_kind, from_kind) in pairs() {

@@ -282,7 +282,7 @@ pub fn after_a_kernel_faults_waits_fail_and_say_why(t: &Once) -> Outcome {
         t.backend == ur_backend_t::CUDA,
         "elsewhere the driver ends the process of a kernel that faults"
     );
-    quiet(t, store_through_null).run().map(drop)
+    quiet(t, store_through_null).unwatched().run().map(drop)
 }
 
 pub fn fill_the_card_from_a_pool(t: &InChild) -> Outcome {

@@ -264,7 +264,8 @@ pub fn fork_while_busy(process: &Process) -> Outcome {
 }
 
 pub fn a_forked_child_may_release_and_exit(t: &Once) -> Outcome {
-    t.child(fork_while_busy).run().map(drop)
+    // NVIDIA's checker does not survive the exit of a forked copy of itself.
+    t.child(fork_while_busy).unwatched().run().map(drop)
 }
 
 pub fn leak_two_buffers(process: &Process) -> Outcome {

@@ -36,6 +36,12 @@ fn assert_absent_in_silence(t: &Test, child: Child) -> Outcome {
     Ok(())
 }
 
+fn assert_absent_behind(t: &Test, folder: &Scratch) -> Outcome {
+    // NVIDIA's checker would load the real driver.
+    let child = t.child(list_adapters).unwatched();
+    assert_absent_in_silence(t, child.searching(&folder.0))
+}
+
 fn driver_files(t: &Test) -> &'static [&'static str] {
     match t.backend {
         ur_backend_t::CUDA => &["libcuda.so.1"],
@@ -50,7 +56,7 @@ pub fn without_a_driver_there_is_no_adapter(t: &Once) -> Outcome {
     driver_files(t)
         .iter()
         .try_for_each(|name| std::fs::write(folder.0.join(name), ""))?;
-    assert_absent_in_silence(t, t.child(list_adapters).searching(&folder.0))
+    assert_absent_behind(t, &folder)
 }
 
 pub fn a_library_without_the_drivers_functions_is_no_driver(t: &Once) -> Outcome {
@@ -63,7 +69,7 @@ pub fn a_library_without_the_drivers_functions_is_no_driver(t: &Once) -> Outcome
     driver_files(t)
         .iter()
         .try_for_each(|name| std::os::unix::fs::symlink(unrelated, folder.0.join(name)))?;
-    assert_absent_in_silence(t, t.child(list_adapters).searching(&folder.0))
+    assert_absent_behind(t, &folder)
 }
 
 pub fn a_stub_or_a_driver_with_no_card_gives_no_adapter(t: &Once) -> Outcome {

@@ -154,6 +154,19 @@ impl Lane {
         Ok(idle)
     }
 
+    /// Runs `work`, which ends before it returns, if the lane is idle. Says whether it did.
+    #[inline]
+    pub fn while_idle(&self, work: impl FnOnce(&Stream) -> Result<()>) -> Result<bool> {
+        let backlog = self.backlog.lock();
+        // A late failure is left for a wait to report.
+        if !(self.batches && backlog.is_sent() && self.is_known_idle())
+            || self.failure.lock().is_some()
+        {
+            return Ok(false);
+        }
+        work(&self.stream).map(|()| true)
+    }
+
     /// The point after all that has been accepted.
     pub fn tail(lane: &Arc<Self>) -> Result<Point> {
         Writer::observe(lane).mark(EventKind::Plain)
