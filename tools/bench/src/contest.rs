@@ -53,6 +53,15 @@ pub enum Outcome {
     Failed(String),
 }
 
+impl Outcome {
+    pub fn samples(&self) -> &[f64] {
+        match self {
+            Self::Samples(samples) => samples,
+            _ => &[],
+        }
+    }
+}
+
 struct Contestant {
     column: Column,
     api: Seat,

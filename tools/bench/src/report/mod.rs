@@ -2,6 +2,7 @@
 
 mod chart;
 mod tables;
+mod ties;
 
 use std::{fs, path::Path};
 
@@ -14,6 +15,8 @@ use crate::{
     protocol::Identity,
     rows::{FLAT, NO_SLOWER, Row, Target, Unit},
 };
+
+const NO_SLOWER_TEXT: &str = "no slower";
 
 #[derive(Serialize)]
 pub struct Report {
@@ -40,6 +43,8 @@ struct Line {
     cells: Vec<Cell>,
     /// The peer's time over ours.
     speedup: Option<f64>,
+    /// Whether a speedup below 1 is within the noise of its samples.
+    is_tie: bool,
     /// Our time over the raw driver's.
     over_driver: Option<f64>,
     target: Option<String>,
@@ -55,10 +60,7 @@ struct Cell {
 
 impl Cell {
     fn new(outcome: Outcome, unit: Unit) -> Self {
-        let mut samples = match &outcome {
-            Outcome::Samples(samples) => samples.clone(),
-            _ => Vec::new(),
-        };
+        let mut samples = outcome.samples().to_vec();
         samples.sort_by(f64::total_cmp);
         let value = if unit == Unit::KibGrown {
             samples.last()
@@ -96,6 +98,10 @@ impl Report {
         let value = |role| self.cell(&cells, role).and_then(|cell| cell.value);
         let ours = self.ours(&cells);
         let speedup = ratio(value(Role::Peer), ours.and_then(|cell| cell.value));
+        let peers = self.cell(&cells, Role::Peer);
+        let is_tie = speedup.is_some_and(|speedup| speedup < 1.0)
+            && (ours.zip(peers))
+                .is_some_and(|(a, b)| !ties::loses(a.outcome.samples(), b.outcome.samples()));
         let over_driver = ratio(ours.and_then(|cell| cell.value), value(Role::Driver));
         let (target, met) = self
             .target_of(row)
@@ -109,6 +115,7 @@ impl Report {
             in_headline: row.in_headline,
             cells,
             speedup,
+            is_tie,
             over_driver,
             target,
             met: met.flatten(),
@@ -140,7 +147,7 @@ impl Report {
         let (text, met) = match *target {
             Target::Faster(factor) => {
                 let text = match factor {
-                    1.0 => "no slower".into(),
+                    1.0 => NO_SLOWER_TEXT.into(),
                     _ => format!("{}x", (factor * 100.0).round() / 100.0),
                 };
                 (text, speedup.map(|speedup| speedup >= factor))

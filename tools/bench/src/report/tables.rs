@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Cell, Line, Report, figure};
+use super::{Cell, Line, NO_SLOWER_TEXT, Report, figure};
 use crate::{
     contest::{Column, Outcome, Role},
     rows,
@@ -21,6 +21,15 @@ fn cell_text(cell: &Cell, column: &Column) -> String {
     }
 }
 
+fn verdict(line: &Line) -> &'static str {
+    match line.met {
+        None => MISSING,
+        Some(true) => "yes",
+        Some(false) if line.is_tie && line.target.as_deref() == Some(NO_SLOWER_TEXT) => "tie",
+        Some(false) => "NO",
+    }
+}
+
 impl Report {
     fn labels(&self) -> Vec<String> {
         let labels = self.columns.iter().map(|column| column.label.as_str());
@@ -31,9 +40,6 @@ impl Report {
     }
 
     fn fields(&self, line: &Line) -> Vec<String> {
-        let met = line
-            .met
-            .map_or(MISSING, |met| if met { "yes" } else { "NO" });
         let cells = line
             .cells
             .iter()
@@ -45,7 +51,7 @@ impl Report {
                     .map_or(MISSING.into(), |ratio| figure(ratio) + "x"),
                 line.over_driver.map_or(MISSING.into(), figure),
                 line.target.clone().unwrap_or(MISSING.into()),
-                met.into(),
+                verdict(line).into(),
             ])
             .collect()
     }
@@ -84,24 +90,22 @@ impl Report {
 
     fn verdicts(&self) -> Vec<String> {
         let mut lines = Vec::from_iter(self.headline_text());
-        let count = |met| {
-            self.rows
-                .iter()
-                .filter(|line| line.target.is_some() && line.met == met)
-                .count()
-        };
-        let (met, missed, unknown) = (count(Some(true)), count(Some(false)), count(None));
+        let [met, tied, missed, unknown] = ["yes", "tie", "NO", MISSING].map(|wanted| {
+            let judged = self.rows.iter().filter(|line| line.target.is_some());
+            judged.filter(|line| verdict(line) == wanted).count()
+        });
         lines.push(format!(
-            "Targets: {met} met, {missed} missed, {unknown} not judged."
+            "Targets: {met} met, {tied} tied, {missed} missed, {unknown} not judged."
         ));
 
-        let slower = self
-            .rows
-            .iter()
-            .filter(|line| line.speedup.is_some_and(|ratio| ratio < 1.0));
-        let slower: Vec<_> = slower.map(|line| line.name.as_str()).collect();
-        if !slower.is_empty() {
-            lines.push(format!("Slower than the peer: {}.", slower.join(", ")));
+        for (is_tie, heading) in [(false, "Slower than"), (true, "Within noise of")] {
+            let behind = self.rows.iter().filter(|line| {
+                line.speedup.is_some_and(|ratio| ratio < 1.0) && line.is_tie == is_tie
+            });
+            let names: Vec<_> = behind.map(|line| line.name.as_str()).collect();
+            if !names.is_empty() {
+                lines.push(format!("{heading} the peer: {}.", names.join(", ")));
+            }
         }
 
         let mut failures = BTreeMap::<_, Vec<_>>::new();
