@@ -204,7 +204,21 @@ impl Contest {
             }
         }
         order_all(&mut players, protocol::CHECK, &Reply::Passed);
-        players.into_iter().map(|player| player.outcome).collect()
+        let outcomes: Vec<_> = players.into_iter().map(|player| player.outcome).collect();
+        self.level(&outcomes);
+        outcomes
+    }
+
+    /// A row can leave a heap that slows later rows. If the peer was spared one, all start afresh.
+    fn level(&mut self, outcomes: &[Outcome]) {
+        let peer_sat_out = self.contestants.iter().zip(outcomes).any(|(who, outcome)| {
+            who.column.role == Role::Peer && matches!(outcome, Outcome::Unsupported(_))
+        });
+        if peer_sat_out {
+            self.contestants
+                .iter_mut()
+                .for_each(|who| who.api.dismiss());
+        }
     }
 }
 
