@@ -133,8 +133,9 @@ impl Instance {
 
     pub fn native_handle(&mut self, recording: &mut Recording) -> Result<usize> {
         if self.executables.len() == 1 {
-            self.is_exposed = true;
-            self.complete(recording)?;
+            let was_exposed = std::mem::replace(&mut self.is_exposed, true);
+            self.complete(recording)
+                .inspect_err(|_| self.is_exposed = was_exposed)?;
         }
         match self.executables.as_slice() {
             [Some(Executable::Gpu(executable))] => Ok(executable.native_handle()),

@@ -56,6 +56,9 @@ KERNEL(3) void fixed_shape FIXED_GROUP(u32 *out) { write_shape(out); }
 
 KERNEL(1) void address(u64 *out, const u8 *pointer) { *out = reinterpret_cast<u64>(pointer); }
 
+// Copies a word between addresses that no driver can tell from numbers.
+KERNEL(1) void indirect(u64 to, u64 from) { *reinterpret_cast<u32 *>(to) = *reinterpret_cast<u32 *>(from); }
+
 struct Record {
   u8 tag;
   u64 wide;

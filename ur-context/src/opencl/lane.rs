@@ -35,9 +35,11 @@ pub struct Lane {
 /// Work that a wait for a whole device or context must cover.
 struct Everything {
     lanes: Vec<std::sync::Weak<Lane>>,
-    /// The ends of released queues, each with the native handles of its device and context.
-    remains: Vec<(usize, usize, Arc<Event>)>,
+    remains: Vec<Remains>,
 }
+
+/// The end of a released queue, after the native handles of its device and context.
+type Remains = (usize, usize, Arc<Event>);
 
 static EVERYTHING: Mutex<Everything> = Mutex::new(Everything {
     lanes: Vec::new(),
@@ -230,16 +232,28 @@ pub(super) fn is_known_idle(context: usize) -> bool {
         && everything.remains.iter().all(|(_, own, _)| *own != context)
 }
 
+/// The lanes and remains as they are now, to be used without the lock.
+fn everything() -> (Vec<Arc<Lane>>, Vec<Remains>) {
+    let everything = EVERYTHING.lock();
+    let lanes = everything.lanes.iter().filter_map(std::sync::Weak::upgrade);
+    (lanes.collect(), everything.remains.clone())
+}
+
+/// Shows `visit` events that together follow all the work in a native context.
+pub(super) fn for_each_end(context: usize, visit: impl Fn(&Event) -> Result<()>) -> Result<()> {
+    let (lanes, remains) = everything();
+    for lane in lanes {
+        if lane.context == context && !lane.is_known_idle() {
+            visit(&lane.mark()?)?;
+        }
+    }
+    let mut own = remains.iter().filter(|(_, own, _)| *own == context);
+    own.try_for_each(|(.., end)| visit(end))
+}
+
 /// Waits for the work whose native device and context `is_wanted` accepts.
 pub(crate) fn finish_where(is_wanted: impl Fn(usize, usize) -> bool) -> Result<()> {
-    let everything = EVERYTHING.lock();
-    let lanes: Vec<_> = everything
-        .lanes
-        .iter()
-        .filter_map(std::sync::Weak::upgrade)
-        .collect();
-    let remains = everything.remains.clone();
-    drop(everything);
+    let (lanes, remains) = everything();
     // A failure must not cut the wait short.
     let mut result = Ok(());
     for lane in lanes {

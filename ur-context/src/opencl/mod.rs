@@ -200,6 +200,15 @@ impl Drop for Context {
     }
 }
 
+/// An allocation of the driver's, which dropping this frees.
+struct Doomed(&'static Platform, driver::Context, Addr);
+
+impl Drop for Doomed {
+    fn drop(&mut self) {
+        _ = self.0.free(&self.1, self.2, !self.0.is_pocl);
+    }
+}
+
 /// Frees an allocation of the driver's, leaving the wait to the driver where that is sound.
 pub fn free_when_unused(
     platform: &'static Platform,
@@ -207,22 +216,30 @@ pub fn free_when_unused(
     base: Addr,
     has_run_recordings: bool,
 ) -> Result<()> {
-    let free = move |context: &driver::Context| {
-        // PoCL waits only for each queue's last command, and crashes if that is still being enqueued.
-        let driver_misses_work = platform.is_pocl || platform.usm_is_system_memory;
-        if has_run_recordings || driver_misses_work {
-            // Work that failed has also ended.
-            _ = finish_where(|_, own| own == context.native());
-        }
-        platform.free(context, base, !platform.is_pocl)
-    };
-    // Host work cannot wait for the commands behind it.
+    let native = context.native();
+    // Work that failed has also ended.
+    let finish = move || _ = finish_where(|_, own| own == native);
+    // Host work cannot wait for the commands behind it, so the last of them to end does the free.
     if workers::is_worker() {
-        let context = context.clone();
-        workers::run(move || _ = free(&context));
+        let doomed = Arc::new(Doomed(platform, context.clone(), base));
+        let share = |end: &driver::Event| {
+            let share = doomed.clone();
+            end.when(CL_COMPLETE, move |_| drop(share))
+        };
+        if lane::for_each_end(native, share).is_err() {
+            workers::run(move || {
+                finish();
+                drop(doomed);
+            });
+        }
         return Ok(());
     }
-    free(context)
+    // PoCL waits only for each queue's last command, and crashes if that is still being enqueued.
+    // Intel's CPU runtime waits only for the kernels that have the memory as a USM argument.
+    if has_run_recordings || platform.is_pocl || platform.usm_is_system_memory {
+        finish();
+    }
+    platform.free(context, base, !platform.is_pocl)
 }
 
 pub fn raw_devices(devices: &[Ref<Device>]) -> Result<Vec<&driver::Device>> {

@@ -8,7 +8,7 @@ use super::operand;
 use crate::Fill;
 
 const LARGEST_NATIVE_PATTERN: usize = 128;
-/// About how much of a row comes from the host.
+/// About how much of a row is written before it is doubled.
 const SEED: usize = 256 << 10;
 /// From this width, copies beat a driver that fills slowly.
 const WORTH_COPYING: usize = 2 << 20;
@@ -31,25 +31,27 @@ pub(crate) fn fill(fill: &Fill, sink: &mut dyn Sink) -> Result<()> {
         Operand::Address(address) => address.0,
         Operand::Buffer(_) => 0,
     };
-    let device = sink.context().devices[sink.slot()].native.opencl()?;
     let is_native = period.is_power_of_two()
-        && !(device.fills_slowly && width >= WORTH_COPYING)
         && period <= LARGEST_NATIVE_PATTERN
         && width.is_multiple_of(period)
         && starts
             .clone()
             .take(2)
             .all(|start| (base + start).is_multiple_of(period));
-    if !is_native || rows > 1 {
+    let device = sink.context().devices[sink.slot()].native.opencl()?;
+    let by_copies = !is_native || (device.fills_slowly && width >= WORTH_COPYING);
+    if by_copies || rows > 1 {
         sink.expect_several();
     }
     if is_native {
+        let size = if by_copies { SEED } else { width };
         return starts.into_iter().try_for_each(|start| {
             sink.step(Step::Fill {
                 target: (target, start),
-                size: width,
+                size,
                 pattern,
-            })
+            })?;
+            double(sink, (target, start), size, width)
         });
     }
 
@@ -64,21 +66,27 @@ pub(crate) fn fill(fill: &Fill, sink: &mut dyn Sink) -> Result<()> {
     let source = Operand::Address(Addr::of(seed.as_ptr()));
     sink.keep(Box::new(seed));
     for (row, start) in starts.enumerate() {
-        let mut done = width.min(periods * period);
+        let size = width.min(periods * period);
         sink.step(Step::Copy {
             target: (target, start),
             source: (source, row * width % period),
-            size: done,
+            size,
         })?;
-        while done < width {
-            let size = done.min(width - done);
-            sink.step(Step::Copy {
-                target: (target, start + done),
-                source: (target, start),
-                size,
-            })?;
-            done += size;
-        }
+        double(sink, (target, start), size, width)?;
+    }
+    Ok(())
+}
+
+/// Repeats the first `done` bytes of a row over the rest of its `width`.
+fn double(sink: &mut dyn Sink, row: (Operand, usize), mut done: usize, width: usize) -> Result<()> {
+    while done < width {
+        let size = done.min(width - done);
+        sink.step(Step::Copy {
+            target: (row.0, row.1 + done),
+            source: row,
+            size,
+        })?;
+        done += size;
     }
     Ok(())
 }

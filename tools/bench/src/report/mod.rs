@@ -99,7 +99,7 @@ impl Report {
         let ours = self.ours(&cells);
         let speedup = ratio(value(Role::Peer), ours.and_then(|cell| cell.value));
         let peers = self.cell(&cells, Role::Peer);
-        let is_tie = speedup.is_some_and(|speedup| speedup < 1.0)
+        let is_tie = speedup.is_some_and(|speedup| ties::CLOSE.contains(&speedup))
             && (ours.zip(peers))
                 .is_some_and(|(a, b)| !ties::loses(a.outcome.samples(), b.outcome.samples()));
         let over_driver = ratio(ours.and_then(|cell| cell.value), value(Role::Driver));

@@ -1,5 +1,7 @@
 //! Tells a loss from noise, by a sign test on the rounds that two contestants took turns in.
 
+/// The speedups that may be a tie. A wider gap is a loss, however noisy its samples are.
+pub const CLOSE: std::ops::Range<f64> = 0.95..1.0;
 /// How rarely equal contestants may lose as many rounds before the loss counts as real.
 const CHANCE: f64 = 0.05;
 

@@ -273,6 +273,18 @@ pub fn freeing_waits_for_commands_that_use_the_memory(t: &Test) -> Outcome {
     Ok(())
 }
 
+pub fn freeing_waits_for_a_kernel_that_has_the_address_as_a_number(t: &Test) -> Outcome {
+    let (queue, indirect, mut gate) = (t.queue()?, t.kernel("indirect")?, t.gate()?);
+    let (memory, out) = (t.memory(Kind::Device, &[9; 4])?, t.zeroed(Kind::Host, 1)?);
+    let [to, from] = [out.at(0), memory.at(0)].map(|end| end.ptr::<u8>().addr() as u64);
+    gate.hold(&queue)?;
+    queue.enqueue().launch(&indirect, 1, args![to, from])?;
+    gate.open_soon();
+    drop(memory);
+    assert_eq!(out.bytes()?, [9; 4]);
+    Ok(())
+}
+
 pub fn freeing_waits_for_a_queue_that_was_released(t: &Test) -> Outcome {
     let (mut chain, source, queue, mut gate) =
         (t.chain(Kind::Device)?, t.queue()?, t.queue()?, t.gate()?);
