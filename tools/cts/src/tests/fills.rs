@@ -1,6 +1,7 @@
 //! Fills of any pattern at any address.
 
 use crate::prelude::*;
+use crate::support::recordings::{BY_SYNC_POINTS, run_now};
 
 pub fn usm_takes_any_pattern_at_any_address(t: &Test) -> Outcome {
     let queue = t.queue()?;
@@ -96,6 +97,35 @@ pub fn a_buffer_takes_every_power_of_two(t: &Test) -> Outcome {
             &patched(&before, size, &pattern.repeat(3)),
             size,
         );
+    }
+    Ok(())
+}
+
+pub fn a_long_fill_of_a_buffer_is_exact_when_queued_or_recorded(t: &Test) -> Outcome {
+    let (before, pattern, size) = (noise(1, 5 * MIB), noise(2, 16), 3 * MIB + 48);
+    let expected = patched(&before, 32, &pattern.repeat(size / 16));
+    for queue in t.queues()? {
+        let [queued, recorded] = [t.buffer(&before)?, t.buffer(&before)?];
+        queue
+            .tracked()
+            .fill_buffer(&queued, &pattern, 32, size)?
+            .wait()?;
+        assert_same(&t.read_buffer(&queued)?, &expected, "queued");
+
+        let recording = t.command_buffer(BY_SYNC_POINTS)?;
+        append!(
+            recording.append(),
+            urCommandBufferAppendMemBufferFillExp(
+                recorded.raw(),
+                pattern.as_ptr().cast(),
+                16,
+                32,
+                size
+            )
+        )?;
+        recording.finalize()?;
+        run_now(&queue, &recording)?;
+        assert_same(&t.read_buffer(&recorded)?, &expected, "recorded");
     }
     Ok(())
 }
