@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Once, Weak};
 
 use parking_lot::Mutex;
-use ur_core::{Backend, Ref, Result, clock, fork, teardown};
+use ur_core::{Backend, Ref, Result, fork, teardown};
 use ur_device::Device;
 use ur_driver::gpu::{Lease, on_shortage};
 
 use super::{Builtins, Depot, Fence, Lane, Retired, Station, in_host_work};
 
-/// How long exit waits for threads that are in the middle of a call.
+/// How long exit waits for each of the program's threads that is in the middle of a call.
 const EXIT_PATIENCE_NS: u64 = 1_000_000_000;
 
 static STATIONS: Mutex<Vec<(Ref<Device>, Weak<Station>)>> = Mutex::new(Vec::new());
@@ -59,9 +59,8 @@ fn empty_caches(backend: Backend) {
 pub(super) fn flush_at_exit() {
     extern "C" fn flush() {
         if !fork::is_child() {
-            let deadline = clock::now() + EXIT_PATIENCE_NS;
             let lanes = all().into_iter().flat_map(|station| station.busy());
-            lanes.for_each(|lane| lane.flush_before(deadline));
+            lanes.for_each(|lane| lane.flush_within(EXIT_PATIENCE_NS));
         }
     }
     static REGISTERED: Once = Once::new();

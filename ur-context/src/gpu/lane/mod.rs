@@ -190,9 +190,15 @@ impl Lane {
         tail.map_or(Ok(()), |tail| tail.synchronize())
     }
 
-    /// Flushes, but waits for other threads only until `deadline`.
-    pub(super) fn flush_before(&self, deadline: u64) {
-        while self.nudge() == Progress::UnderWay && clock::now() < deadline {}
+    /// Flushes, but gives up on the program's other threads after `patience` nanoseconds. The lane's own
+    /// gets all the time it needs, as the enqueues that it stands in for would have.
+    pub(super) fn flush_within(&self, patience: u64) {
+        let mut since = clock::now();
+        while self.nudge() == Progress::UnderWay && clock::now() - since < patience {
+            if (self.backlog.try_lock()).is_some_and(|backlog| backlog.thread.is_sending) {
+                since = clock::now();
+            }
+        }
     }
 
     /// Takes one step toward an empty backlog. It never waits for the lock, whose holder could be

@@ -20,6 +20,7 @@ pub(super) struct State {
     handle: Option<JoinHandle<()>>,
     /// Whether it will look at the backlog again within [`LONGEST_HOLD`] without being woken.
     watching: bool,
+    pub is_sending: bool,
     pub closed: bool,
 }
 
@@ -99,7 +100,9 @@ impl Lane {
                     (0, held @ 1..) => backlog.pacing.when_due(held, now),
                     _ => usize::MAX,
                 };
+                backlog.thread.is_sending = true;
                 self.send(&mut backlog, launches);
+                backlog.thread.is_sending = false;
             }
         }
     }
