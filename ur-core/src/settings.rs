@@ -44,7 +44,7 @@ macro_rules! settings {
 }
 
 settings! {
-    /// On GPUs, `0` turns off launch batching, early starts in recordings, copies by kernel, staged copies and every
+    /// On GPUs, `0` turns off launch batching, early starts in recordings, shortcuts for small copies, staged copies and every
     /// helper thread. Host tasks and event callbacks then run inside the call that asks for them.
     threads: bool = "UR_RS_THREADS" or "1";
     /// `0` gives memory back to the driver as soon as it is freed, which memory checkers need.

@@ -11,7 +11,7 @@ pub struct Builtins {
     pub copy: Function,
     /// Converts the pixels of images. Not every driver has it.
     pub pixels: Option<Function>,
-    errand: Option<Function>,
+    fetch: Option<Function>,
     /// Made when it is first wanted.
     courier: Mutex<Option<Courier>>,
     _module: Module,
@@ -35,7 +35,7 @@ impl Builtins {
             fill: find(c"ur_rs_fill")?,
             copy: find(c"ur_rs_copy")?,
             pixels: optional(c"ur_rs_pixels")?,
-            errand: optional(c"ur_rs_errand")?.filter(|_| settings::get().threads),
+            fetch: optional(c"ur_rs_fetch")?.filter(|_| settings::get().threads),
             courier: Mutex::default(),
             _module: module,
         })
@@ -43,7 +43,7 @@ impl Builtins {
 
     #[inline]
     pub(super) fn courier(&self, device: &'static Device) -> Option<MappedMutexGuard<'_, Courier>> {
-        let (function, mut courier) = (self.errand?, self.courier.try_lock()?);
+        let (function, mut courier) = (self.fetch?, self.courier.try_lock()?);
         if courier.is_none() {
             *courier = Courier::new(device, function).ok();
         }

@@ -73,7 +73,9 @@ impl Station {
     #[inline]
     pub fn courier(&self) -> Option<MappedMutexGuard<'_, Courier>> {
         let is_idle = (self.busy_lanes.lock().iter()).all(|lane| lane.is_known_idle());
-        self.builtins.get().filter(|_| is_idle)?.courier(self.raw())
+        // On older cards, the host may not touch shared memory between a launch and the driver's own wait.
+        let builtins = (self.builtins.get()).filter(|_| is_idle && self.limits().concurrent_shared);
+        builtins?.courier(self.raw())
     }
 
     /// What a command that is queued now is timed from.

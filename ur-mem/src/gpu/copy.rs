@@ -14,7 +14,7 @@ const SMALL: usize = 32 << 10;
 /// The same for a copy to plain memory, whose kernel writes across the bus.
 const SMALL_DOWNLOAD: usize = 4 << 10;
 /// Up to this size, the driver takes a copy of plain memory without waiting for the stream.
-const SMALL_UPLOAD: usize = 64 << 10;
+pub(super) const SMALL_UPLOAD: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Reach {

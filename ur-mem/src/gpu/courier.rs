@@ -1,14 +1,15 @@
-//! Gives the smallest USM copies to the device's [`Courier`], where that is all that they need.
+//! Gives small USM copies to the device's [`Courier`], where that is all that they need.
 
 use std::slice;
 
 use ur_context::gpu::{Context, Courier};
 use ur_core::{Addr, Result};
-use ur_driver::gpu::MemoryKind;
+use ur_driver::gpu::{MemoryKind, Pinned};
 use ur_event::Enqueue;
 use ur_queue::gpu::Queue;
 use ur_sys::ur_queue_flags_t;
 
+use super::copy::SMALL_UPLOAD;
 use crate::usm::check_range;
 
 /// Returns whether it has made the copy. If not, it has done nothing.
@@ -24,7 +25,7 @@ pub fn try_copy(
     let ur_queue::Native::Gpu(queue) = &enqueue.queue.native else {
         return Ok(false);
     };
-    if !(Courier::carries(target, size) || Courier::carries(source, size))
+    if size > SMALL_UPLOAD
         || !queue.may_be_at_rest()
         || !enqueue.waits.is_empty()
         || enqueue.queue.capture.is_set()
@@ -34,30 +35,23 @@ pub fn try_copy(
     }
 
     let context = owner.native.gpu()?;
-    let [to, from] = [target, source].map(|end| is_on_device(context, queue, end));
-    let (on_device, on_host) = match (to, from) {
-        // An upload that need not wait is quicker through the driver.
-        (Some(true), None) if blocking => (target, source),
-        (None, Some(true)) => (source, target),
-        _ => return Ok(false),
-    };
-    if !Courier::carries(on_device, size) || queue.station.raw().manages(on_host)? {
-        return Ok(false);
-    }
-    check_range(owner, on_device, size)?;
-    // SAFETY: the program vouches for its plain memory, and nothing queued can use it.
-    queue.with_courier(|courier, stream| unsafe {
-        if on_device == target {
-            courier.deliver(
-                stream,
-                target,
-                slice::from_raw_parts(source.pointer(), size),
-            )
-        } else {
-            let bytes = slice::from_raw_parts_mut(target.pointer(), size);
-            courier.fetch(stream, source, bytes)
+    match [target, source].map(|end| is_on_device(context, queue, end)) {
+        [Some(true), None] if blocking && Pinned::first_edge(source, size).is_none() => {
+            check_range(owner, target, size)?;
+            queue.with_courier(|courier, stream| courier.deliver(stream, target, source, size))
         }
-    })
+        [None, Some(true)]
+            if Courier::can_fetch(source, size) && !queue.station.raw().manages(target)? =>
+        {
+            check_range(owner, source, size)?;
+            queue.with_courier(|courier, stream| {
+                // SAFETY: the program vouches for its plain memory, and nothing queued can use it.
+                let bytes = unsafe { slice::from_raw_parts_mut(target.pointer(), size) };
+                courier.fetch(stream, source, bytes)
+            })
+        }
+        _ => Ok(false),
+    }
 }
 
 /// `None` if the address is in no allocation of the context's.

@@ -69,22 +69,37 @@ pub fn a_few_words_cross_an_idle_device_exactly(t: &Test) -> Outcome {
     Ok(())
 }
 
-/// A kernel would have to wait for room on a device that is full, which a copy does not.
-pub fn a_few_words_take_a_kernel_only_on_an_idle_device(t: &Once) -> Outcome {
+/// Work of the adapter's own might have to wait for room on a device that is full, which a copy does not.
+pub fn small_copies_skip_the_drivers_wait_only_on_an_idle_device(t: &Once) -> Outcome {
     let (simulator, _cuda, mut gate) = (t.simulator()?, t.cuda()?, t.gate()?);
     let (queue, busy, device) = (t.queue()?, t.queue()?, t.zeroed(Kind::Device, 4)?);
-    let copies_by_driver = || {
-        let (before, mut back) = (simulator.calls(Some(c"cuMemcpyAsync")), [0u8; 16]);
+    let calls = || [c"cuMemsetD32Async", c"cuGraphLaunch"].map(|name| simulator.calls(Some(name)));
+    let further_calls = || {
+        let (before, mut back) = (calls(), [0u8; 16]);
         queue.blocking().copy(&device, &[7u8; 16][..], 16)?;
         queue.blocking().copy(&mut back[..], &device, 16)?;
         assert_eq!(back, [7; 16]);
-        Outcome::Ok(simulator.calls(Some(c"cuMemcpyAsync")) - before)
+        Outcome::Ok([0, 1].map(|index| calls()[index] - before[index]))
     };
     gate.hold(&busy)?;
-    assert_eq!(copies_by_driver()?, 2);
+    assert_eq!(further_calls()?, [0, 0]);
     gate.open();
     busy.finish()?;
-    assert_eq!(copies_by_driver()?, 0);
+    assert_eq!(further_calls()?, [1, 1]);
+    Ok(())
+}
+
+pub fn a_blocking_upload_has_landed_when_it_returns(t: &Test) -> Outcome {
+    t.kernel("add")?;
+    let (queue, device) = (t.queue()?, t.zeroed(Kind::Device, 16 << 10)?);
+    for turn in 0..400 {
+        // The longest takes several launches' time to land, and its end is read first.
+        let size = [64 << 10, 64, 4096, 20_000][turn % 4];
+        let data = noise(turn, size);
+        queue.blocking().copy(&device, &data[..], size)?;
+        let last = t.read_device(device.at(size - 4), 4)?;
+        assert_eq!(last, data[size - 4..], "turn {turn}");
+    }
     Ok(())
 }
 
