@@ -10,7 +10,7 @@ use ur_driver::gpu::{Lease, on_shortage};
 
 use super::{Builtins, Depot, Fence, Lane, Retired, Station, in_host_work};
 
-/// How long exit waits for each of the program's threads that is in the middle of a call.
+/// How long exit waits for a thread that is in the middle of a call.
 const EXIT_PATIENCE_NS: u64 = 1_000_000_000;
 
 static STATIONS: Mutex<Vec<(Ref<Device>, Weak<Station>)>> = Mutex::new(Vec::new());
@@ -22,6 +22,7 @@ static ORPHANS: Mutex<Vec<Remains>> = Mutex::new(Vec::new());
 impl Station {
     pub fn of(device: &Ref<Device>) -> Result<Arc<Self>> {
         end_orphans(|remains| !remains.lanes.iter().any(|lane| lane.is_stalled()));
+        flush_when_main_ends();
         let mut stations = STATIONS.lock();
         let known = stations.iter().find(|(own, _)| own == device);
         if let Some(station) = known.and_then(|(_, station)| station.upgrade()) {
@@ -54,18 +55,38 @@ fn empty_caches(backend: Backend) {
         .for_each(|depot| depot.caches.empty());
 }
 
-/// Has exit send the launches that are held, so that no lane's thread meets a driver that is
-/// shutting down. Called once the driver has registered its own handlers, which thus run later.
+/// Sends the launches that are held, so that no lane's thread meets a driver that is shutting down.
+fn flush_all(is_driver_whole: bool) {
+    if !fork::is_child() {
+        let lanes = all().into_iter().flat_map(|station| station.busy());
+        lanes.for_each(|lane| lane.flush_within(EXIT_PATIENCE_NS, is_driver_whole));
+    }
+}
+
+/// Has exit flush the lanes. Called once the driver has registered its own handlers, which thus run later.
 pub(super) fn flush_at_exit() {
     extern "C" fn flush() {
-        if !fork::is_child() {
-            let lanes = all().into_iter().flat_map(|station| station.busy());
-            lanes.for_each(|lane| lane.flush_within(EXIT_PATIENCE_NS));
-        }
+        flush_all(false);
     }
     static REGISTERED: Once = Once::new();
     // SAFETY: the library is never unloaded.
     REGISTERED.call_once(|| _ = unsafe { libc::atexit(flush) });
+    flush_when_main_ends();
+}
+
+/// Tools that hook the driver register handlers later still. A thread-local value goes before them all.
+fn flush_when_main_ends() {
+    struct Flush;
+    impl Drop for Flush {
+        fn drop(&mut self) {
+            flush_all(true);
+        }
+    }
+    thread_local!(static FLUSH: Flush = const { Flush });
+    // SAFETY: both only read a number.
+    if unsafe { libc::syscall(libc::SYS_gettid) == libc::c_long::from(libc::getpid()) } {
+        _ = FLUSH.try_with(|_| ());
+    }
 }
 
 /// What must outlast a station's queued work. Dropping it waits for that work.

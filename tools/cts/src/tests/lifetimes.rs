@@ -120,13 +120,18 @@ extern "C" fn look_at_the_driver() {
 }
 
 pub fn exit_in_a_run(process: &Process) -> Outcome {
-    // Registered first, it runs last, where a real driver would have shut down.
     // SAFETY: the handler is a function of this program.
-    assert_eq!(unsafe { libc::atexit(look_at_the_driver) }, 0);
+    let register = || assert_eq!(unsafe { libc::atexit(look_at_the_driver) }, 0);
+    // Registered first, it runs last, where a real driver would have shut down.
+    register();
     let session = Box::leak(Box::new(process.open()?));
     let t = Box::leak(Box::new(session.test(process.device)?));
     let (queue, mut chain) = (t.queue()?, t.chain(Kind::Host)?);
     chain.run(&queue, 300)?;
+    if std::env::var("HANDLER")? == "last" {
+        // A tool that hooks the driver may register its own only now.
+        register();
+    }
     *AT_EXIT.lock()? = t
         .simulator()
         .ok()
@@ -142,7 +147,10 @@ pub fn held_launches_reach_the_driver_before_it_shuts_down(t: &Once) -> Outcome 
     } else {
         ""
     };
-    assert_eq!(t.child(exit_in_a_run).run()?.stdout, expected);
+    for handler in ["first", "last"] {
+        let child = t.child(exit_in_a_run).env("HANDLER", handler);
+        assert_eq!(child.run()?.stdout, expected, "{handler}");
+    }
     Ok(())
 }
 

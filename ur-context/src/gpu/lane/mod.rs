@@ -190,12 +190,12 @@ impl Lane {
         tail.map_or(Ok(()), |tail| tail.synchronize())
     }
 
-    /// Flushes, but gives up on the program's other threads after `patience` nanoseconds. The lane's own
-    /// gets all the time it needs, as the enqueues that it stands in for would have.
-    pub(super) fn flush_within(&self, patience: u64) {
+    /// Flushes, but gives up on other threads after `patience` nanoseconds. With `trusts_own`, the lane's
+    /// thread gets all the time it needs, as the enqueues that it stands in for would have.
+    pub(super) fn flush_within(&self, patience: u64, trusts_own: bool) {
         let mut since = clock::now();
         while self.nudge() == Progress::UnderWay && clock::now() - since < patience {
-            if (self.backlog.try_lock()).is_some_and(|backlog| backlog.thread.is_sending) {
+            if trusts_own && (self.backlog.try_lock()).is_some_and(|it| it.thread.is_sending) {
                 since = clock::now();
             }
         }
