@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Once, Weak};
 
 use parking_lot::Mutex;
-use ur_core::{Backend, Ref, Result, fork, teardown};
+use ur_core::{Backend, Ref, Result, clock, fork, teardown};
 use ur_device::Device;
 use ur_driver::gpu::{Lease, on_shortage};
 
 use super::{Builtins, Depot, Fence, Lane, Retired, Station, in_host_work};
 
-/// How long exit waits for a thread that is in the middle of a call.
+/// How long exit waits for threads that are in the middle of a call.
 const EXIT_PATIENCE_NS: u64 = 1_000_000_000;
 
 static STATIONS: Mutex<Vec<(Ref<Device>, Weak<Station>)>> = Mutex::new(Vec::new());
@@ -56,17 +56,19 @@ fn empty_caches(backend: Backend) {
 }
 
 /// Sends the launches that are held, so that no lane's thread meets a driver that is shutting down.
-fn flush_all(is_driver_whole: bool) {
+fn flush_all(grace: u64) {
     if !fork::is_child() {
+        let mut deadline = clock::now() + EXIT_PATIENCE_NS;
         let lanes = all().into_iter().flat_map(|station| station.busy());
-        lanes.for_each(|lane| lane.flush_within(EXIT_PATIENCE_NS, is_driver_whole));
+        lanes.for_each(|lane| lane.flush_before(&mut deadline, grace));
     }
 }
 
 /// Has exit flush the lanes. Called once the driver has registered its own handlers, which thus run later.
 pub(super) fn flush_at_exit() {
     extern "C" fn flush() {
-        flush_all(false);
+        // A tool may have shut down by now, and left a lane's thread stuck.
+        flush_all(0);
     }
     static REGISTERED: Once = Once::new();
     // SAFETY: the library is never unloaded.
@@ -79,7 +81,7 @@ fn flush_when_main_ends() {
     struct Flush;
     impl Drop for Flush {
         fn drop(&mut self) {
-            flush_all(true);
+            flush_all(EXIT_PATIENCE_NS);
         }
     }
     thread_local!(static FLUSH: Flush = const { Flush });

@@ -224,7 +224,13 @@ pub fn free_when_unused(
         let doomed = Arc::new(Doomed(platform, context.clone(), base));
         let share = |end: &driver::Event| {
             let share = doomed.clone();
-            end.when(CL_COMPLETE, move |_| drop(share))
+            end.when(CL_COMPLETE, move |status| {
+                // A marker may fail before all that it follows has ended.
+                if status != CL_COMPLETE {
+                    finish();
+                }
+                drop(share);
+            })
         };
         if lane::for_each_end(native, share).is_err() {
             workers::run(move || {

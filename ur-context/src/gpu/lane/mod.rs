@@ -190,13 +190,18 @@ impl Lane {
         tail.map_or(Ok(()), |tail| tail.synchronize())
     }
 
-    /// Flushes, but gives up on other threads after `patience` nanoseconds. With `trusts_own`, the lane's
-    /// thread gets all the time it needs, as the enqueues that it stands in for would have.
-    pub(super) fn flush_within(&self, patience: u64, trusts_own: bool) {
-        let mut since = clock::now();
-        while self.nudge() == Progress::UnderWay && clock::now() - since < patience {
-            if trusts_own && (self.backlog.try_lock()).is_some_and(|it| it.thread.is_sending) {
-                since = clock::now();
+    /// Flushes, but gives up on other threads at `deadline`. While the lane's own thread sends what is
+    /// there now, the deadline is kept `grace` ahead: the enqueues that it stands in for would have waited.
+    pub(super) fn flush_before(&self, deadline: &mut u64, grace: u64) {
+        let position = self.position();
+        while self.nudge() == Progress::UnderWay {
+            let now = clock::now();
+            if now >= *deadline {
+                return;
+            }
+            let is_sending = (self.backlog.try_lock()).is_some_and(|it| it.thread.is_sending);
+            if is_sending && self.position() == position {
+                *deadline = (now + grace).max(*deadline);
             }
         }
     }
