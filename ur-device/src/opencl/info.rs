@@ -30,7 +30,7 @@ impl Device {
             })
         };
         let is_gpu = self.kind == Kind::GPU;
-        let is_intel = raw.is_intel();
+        let is_intel = raw.is_intel;
 
         match name {
             // Identity.

@@ -67,7 +67,7 @@ impl Device {
             Kind::FPGA => Some("spir64_fpga"),
             _ => None,
         };
-        let compiled = compiled.filter(|_| self.raw.is_intel());
+        let compiled = compiled.filter(|_| self.raw.is_intel);
         Ok(compiled
             .into_iter()
             .chain(self.takes_spirv()?.then_some("spir64"))

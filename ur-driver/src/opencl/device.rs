@@ -17,6 +17,7 @@ type ExtensionVersion = (u32, u32, u32);
 pub struct Device {
     id: DeviceId,
     pub version: Version,
+    pub is_intel: bool,
     extensions: Box<[(String, ExtensionVersion)]>,
 }
 
@@ -28,7 +29,7 @@ impl Device {
 
     fn new(id: DeviceId) -> Result<Self> {
         let version = version_in(&id.info(CL_DEVICE_VERSION).text()?);
-        let extensions = if version >= (3, 0) {
+        let extensions: Box<[(String, _)]> = if version >= (3, 0) {
             let listed = id
                 .info(CL_DEVICE_EXTENSIONS_WITH_VERSION)
                 .array::<cl_name_version>()?;
@@ -47,6 +48,9 @@ impl Device {
         Ok(Self {
             id,
             version,
+            is_intel: extensions
+                .iter()
+                .any(|(name, _)| name == "cl_intel_device_attribute_query"),
             extensions,
         })
     }
@@ -84,13 +88,9 @@ impl Device {
         self.extension(extension).is_some()
     }
 
-    pub fn is_intel(&self) -> bool {
-        self.has("cl_intel_device_attribute_query")
-    }
-
     pub fn is_intel_cpu(&self) -> bool {
         let types = self.info(CL_DEVICE_TYPE).value::<cl_device_type>();
-        self.is_intel() && types.is_ok_and(|types| types & CL_DEVICE_TYPE_CPU != 0)
+        self.is_intel && types.is_ok_and(|types| types & CL_DEVICE_TYPE_CPU != 0)
     }
 
     pub fn partition(

@@ -175,33 +175,27 @@ impl Submission<'_> {
         })
     }
 
-    /// Makes a copy a [`Step::SystemCopy`] where the driver's free need not know of it.
+    /// Makes a blocking copy a [`Step::SystemCopy`] if it can start at once. No free has to know of
+    /// that one, and behind other work it would take longer to wait for.
     #[inline]
-    fn cheapest<'s>(&self, step: Step<'s>, blocks: bool) -> Result<Step<'s>> {
-        let Step::Copy {
-            target: (Operand::Address(target), to),
-            source: (Operand::Address(source), from),
-            size,
-        } = step
-        else {
-            return Ok(step);
-        };
-        let context = self.context.native.opencl()?;
-        let (target, source) = (target + to, source + from);
-        let is_hidden = if blocks {
-            // Behind other work, a blocking one is slower.
-            self.platform.usm_is_system_memory
+    fn cheapest<'s>(&self, step: Step<'s>) -> Step<'s> {
+        match step {
+            Step::Copy {
+                target: (Operand::Address(target), to),
+                source: (Operand::Address(source), from),
+                size,
+            } if self.platform.usm_is_system_memory
                 && self.request.waits.is_empty()
-                && self.lane.is_known_idle()
-        } else {
-            context.hides_use_of(target) && context.hides_use_of(source)
-        };
-        let hidden = Step::SystemCopy {
-            target,
-            source,
-            size,
-        };
-        Ok(if is_hidden { hidden } else { step })
+                && self.lane.is_known_idle() =>
+            {
+                Step::SystemCopy {
+                    target: target + to,
+                    source: source + from,
+                    size,
+                }
+            }
+            step => step,
+        }
     }
 
     fn pending_barrier(&self) -> Option<Event> {
@@ -247,7 +241,7 @@ impl Submission<'_> {
             None
         };
         let blocks = turn.is_some();
-        let step = self.cheapest(step, blocks)?;
+        let step = if blocks { self.cheapest(step) } else { step };
         let is_unordered = !self.lane.is_in_order();
         let mut raised =
             (is_unordered && matches!(step, Step::Barrier)).then(|| self.barrier.lock());
