@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use ur_context::Context;
 use ur_core::{Addr, NativeOwnership, Query, Ref, Result, ensure, error, native, object};
 use ur_device::Device;
@@ -76,14 +76,7 @@ impl Kernel {
     pub fn native_handle(&self) -> Result<usize> {
         match &self.native {
             Native::Gpu(kernel) => Ok(kernel.first().function().0.0),
-            Native::OpenCl(kernel) => {
-                if kernel.expose() {
-                    // Some values were left for the next launch to set.
-                    let stored = self.stored.lock().clone();
-                    stored.visit(&mut |index, argument| self.check(index, argument))?;
-                }
-                Ok(kernel.raw.native())
-            }
+            Native::OpenCl(kernel) => Ok(kernel.expose()),
         }
     }
 
@@ -99,21 +92,8 @@ impl Kernel {
     }
 
     fn set(&self, index: u32, argument: Argument) -> Result<()> {
-        let index = index as usize;
-        let Native::OpenCl(kernel) = &self.native else {
-            self.check(index, argument)?;
-            return self.stored.lock().lend(index, argument);
-        };
-        let mut stored = self.stored.lock();
-        // A value like the last needs no check, and the launch will give it to the driver.
-        let can_wait = !kernel.is_exposed()
-            && matches!(argument, Argument::Value(_))
-            && stored.has_like(index, argument);
-        if !can_wait {
-            // A launch takes these two locks in the other order.
-            MutexGuard::unlocked(&mut stored, || self.check(index, argument))?;
-        }
-        stored.lend(index, argument)
+        self.check(index as usize, argument)?;
+        self.stored.lock().lend(index as usize, argument)
     }
 
     #[doc(alias = "urKernelSetArgValue")]

@@ -44,13 +44,14 @@ impl Device {
         let largest_allocation = raw.info(CL_DEVICE_MAX_MEM_ALLOC_SIZE).value::<u64>()? as usize;
         let memory = raw.info(CL_DEVICE_GLOBAL_MEM_SIZE).value::<u64>()? as usize;
         let queue_flags = raw.info(CL_DEVICE_QUEUE_ON_HOST_PROPERTIES).value()?;
+        let is_intel_cpu = raw.is_intel_cpu();
         Ok(Self {
             platform,
             memory,
             forgets_barriers: platform.is_pocl,
-            fills_slowly: raw.is_intel_cpu(),
-            replays_slowly: raw.is_intel_cpu(),
-            enlists_callers: raw.is_intel_cpu(),
+            fills_slowly: is_intel_cpu,
+            replays_slowly: is_intel_cpu,
+            enlists_callers: is_intel_cpu,
             kind: kind.map_or(Kind::CUSTOM, |(_, kind)| kind),
             largest_allocation,
             queue_flags,

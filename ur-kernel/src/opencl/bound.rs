@@ -14,6 +14,8 @@ pub(super) struct Bound {
     slots: Box<[Slot]>,
     /// Counts launches.
     round: u64,
+    /// Whether the program has the native kernel, and so may set arguments without us.
+    exposed: bool,
 }
 
 #[derive(Clone, Default)]
@@ -44,7 +46,12 @@ impl Bound {
         Self {
             slots: vec![Slot::default(); count].into(),
             round: 0,
+            exposed: false,
         }
+    }
+
+    pub fn expose(&mut self) {
+        self.exposed = true;
     }
 
     /// Sets a launch's arguments. None may be left over from an earlier launch.
@@ -59,7 +66,7 @@ impl Bound {
         arguments
             .visit(&mut |index, argument| self.set(native, kernel.context(), index, argument))?;
         match self.slots.iter().position(|slot| slot.round != self.round) {
-            Some(index) if !native.is_exposed() => Err(error!(
+            Some(index) if !self.exposed => Err(error!(
                 ERROR_INVALID_KERNEL_ARGS,
                 "argument {index} of {:?} was not given", kernel.name
             )),
@@ -113,7 +120,7 @@ impl Bound {
                 )
             }
         };
-        if kernel.is_exposed() || slot.held != held || *slot.bytes != *bytes {
+        if self.exposed || slot.held != held || *slot.bytes != *bytes {
             ensure!(
                 !matches!(argument, Argument::Value([]) | Argument::Local(0)),
                 ERROR_INVALID_KERNEL_ARGUMENT_SIZE,

@@ -4,7 +4,6 @@ mod bound;
 mod info;
 
 use std::ffi::{CStr, CString};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use ur_context::Context;
@@ -25,8 +24,6 @@ pub struct Kernel {
     required_group: Option<[usize; 3]>,
     /// An OpenCL kernel holds its arguments, so this is locked from the first one to the launch.
     bound: Mutex<Bound>,
-    /// Whether the program has the native kernel, and so may set arguments or launch it without us.
-    exposed: AtomicBool,
 }
 
 impl Kernel {
@@ -85,19 +82,13 @@ impl Kernel {
             platform: program.context.native.opencl()?.platform,
             required_group: required_group.filter(|group| !group.contains(&0)),
             bound: Mutex::new(Bound::new(count as usize)),
-            exposed: AtomicBool::new(false),
             raw,
         })
     }
 
-    /// Says whether this is the first time.
-    pub(crate) fn expose(&self) -> bool {
-        !self.exposed.swap(true, Ordering::AcqRel)
-    }
-
-    #[inline]
-    pub(crate) fn is_exposed(&self) -> bool {
-        self.exposed.load(Ordering::Acquire)
+    pub(crate) fn expose(&self) -> usize {
+        self.bound.lock().expose();
+        self.raw.native()
     }
 
     /// Lets the driver check an argument that is set ahead of its launch.
