@@ -4,13 +4,15 @@
 //! driver's own signal, which also covers all earlier work, and so is only needless on an idle lane.
 
 use std::hint::spin_loop;
+use std::iter::once;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ur_core::{Addr, Result, clock};
 use ur_driver::gpu::{
-    Device, Executable, Function, Graph, Launch, LaunchOptions, Memory, MemoryKind, Node, Shape,
-    Stream, Transfer,
+    Device, Function, Launch, LaunchOptions, Memory, MemoryKind, Shape, Stream, Transfer,
 };
+
+use super::kept_graph::KeptGraph;
 
 const WORD: usize = 4;
 const MOST_WORDS: usize = 64;
@@ -22,12 +24,8 @@ type Arguments = [[u8; 8]; 3];
 
 pub struct Courier {
     /// A graph of the one kernel that fetches.
-    executable: Executable,
-    _graph: Graph,
-    node: Node,
+    graph: KeptGraph,
     function: Function,
-    /// What the node has now, unless a change to it has failed.
-    arguments: Option<Arguments>,
     receipts: Memory,
 }
 
@@ -48,13 +46,10 @@ fn launch(function: Function, arguments: &Arguments) -> Launch<'_> {
 impl Courier {
     pub(super) fn new(device: &'static Device, function: Function) -> Result<Self> {
         let receipts = Memory::new(device, MemoryKind::Host, size_of::<[u64; MOST_WORDS]>())?;
-        let mut graph = Graph::new(device)?;
+        let arguments = Arguments::default();
         Ok(Self {
-            node: graph.add_launch(&launch(function, &Arguments::default()), &[])?,
-            executable: graph.instantiate()?,
-            _graph: graph,
+            graph: KeptGraph::new(device, once(launch(function, &arguments)))?,
             function,
-            arguments: None,
             receipts,
         })
     }
@@ -94,13 +89,9 @@ impl Courier {
     pub fn fetch(&mut self, stream: &Stream, source: Addr, bytes: &mut [u8]) -> Result<()> {
         let words = bytes.as_chunks_mut::<WORD>().0;
         let arguments = [source.0, self.receipts.address.0, words.len()].map(usize::to_ne_bytes);
-        if self.arguments.take() != Some(arguments) {
-            self.executable
-                .set_launch(self.node, &launch(self.function, &arguments))?;
-        }
-        self.arguments = Some(arguments);
         let receipts = blank(&mut self.receipts, words.len());
-        self.executable.run(stream)?;
+        self.graph
+            .run([launch(self.function, &arguments)], stream)?;
         wait(stream, receipts)?;
         for (word, receipt) in words.iter_mut().zip(receipts) {
             *word = (receipt.load(Ordering::Relaxed) as u32).to_ne_bytes();

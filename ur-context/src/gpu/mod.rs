@@ -8,6 +8,7 @@ mod depot;
 mod epoch;
 mod fence;
 mod handles;
+mod kept_graph;
 mod lane;
 mod small;
 mod station;

@@ -159,9 +159,7 @@ impl Lane {
     pub fn while_idle(&self, work: impl FnOnce(&Stream) -> Result<()>) -> Result<bool> {
         let backlog = self.backlog.lock();
         // A late failure is left for a wait to report.
-        if !(self.batches && backlog.is_sent() && self.is_known_idle())
-            || self.failure.lock().is_some()
-        {
+        if !(backlog.is_sent() && self.is_known_idle()) || self.failure.lock().is_some() {
             return Ok(false);
         }
         work(&self.stream).map(|()| true)

@@ -8,10 +8,11 @@ use std::hash::{Hash, Hasher};
 use rustc_hash::{FxHashMap, FxHasher};
 use smallvec::SmallVec;
 use ur_core::{Result, log};
-use ur_driver::gpu::{Executable, Graph, Launch, Node, Shape, Stream, unload_count};
+use ur_driver::gpu::{Launch, Stream, unload_count};
 
 use super::habits::{self, Habits};
 use super::pacing::FULL_BATCH;
+use crate::gpu::kept_graph::KeptGraph;
 
 const MOST_GRAPHS: usize = 128;
 /// Once the cache is full, this many launches pay for one new node, which keeps the cost of a stream
@@ -25,21 +26,14 @@ impl<'a, T: ExactSizeIterator<Item = Launch<'a>> + Clone> Run<'a> for T {}
 
 #[derive(Default)]
 pub(super) struct Replays {
-    graphs: FxHashMap<u64, Replay>,
+    /// Each with the time of its last use.
+    graphs: FxHashMap<u64, (KeptGraph, usize)>,
     habits: Habits,
     /// Launches sent so far.
     time: usize,
     /// The time up to which launches have been spent on replacing graphs.
     spent: usize,
     unloads: u64,
-}
-
-struct Replay {
-    executable: Executable,
-    _graph: Graph,
-    /// Each node, with the shape and arguments that it has now.
-    nodes: Vec<(Node, Shape, Vec<u8>)>,
-    last_used: usize,
 }
 
 impl Replays {
@@ -79,9 +73,9 @@ impl Replays {
         let mut longest_first = candidates.into_iter().rev();
         let (length, key) = longest_first
             .find(|&(length, key)| self.has_or_builds(key, run.clone().take(length), stream))?;
-        let replay = self.graphs.get_mut(&key)?;
-        replay.last_used = self.time;
-        match replay.run(run, stream) {
+        let (graph, last_used) = self.graphs.get_mut(&key)?;
+        *last_used = self.time;
+        match graph.run(run, stream) {
             Ok(()) => Some(length),
             // Sent one by one, the launch at fault reports its own error.
             Err(error) => {
@@ -97,9 +91,8 @@ impl Replays {
     }
 
     fn has_or_builds<'a>(&mut self, key: u64, run: impl Run<'a>, stream: &Stream) -> bool {
-        if let Some(replay) = self.graphs.get(&key) {
-            let functions = replay.nodes.iter().map(|(_, shape, _)| shape.function);
-            return functions.eq(run.map(|launch| launch.shape.function));
+        if let Some((graph, _)) = self.graphs.get(&key) {
+            return graph.functions().eq(run.map(|it| it.shape.function));
         }
         let length = run.len();
         if !self.habits.note(key, length, self.time) || !self.make_room(habits::cost(length)) {
@@ -108,8 +101,8 @@ impl Replays {
         self.habits.forget(key);
         let backend = stream.device.driver.backend;
         log!(debug, backend, "building a graph of {length} launches");
-        Replay::build(run, stream)
-            .map(|replay| self.graphs.insert(key, replay))
+        KeptGraph::new(stream.device, run)
+            .map(|graph| self.graphs.insert(key, (graph, self.time)))
             .is_ok()
     }
 
@@ -124,41 +117,8 @@ impl Replays {
         let stalest = self
             .graphs
             .iter()
-            .min_by_key(|(_, replay)| replay.last_used)
+            .min_by_key(|(_, (_, last_used))| last_used)
             .map(|(key, _)| *key);
         stalest.and_then(|key| self.graphs.remove(&key)).is_some()
-    }
-}
-
-impl Replay {
-    fn build<'a>(run: impl Run<'a>, stream: &Stream) -> Result<Self> {
-        let mut graph = Graph::new(stream.device)?;
-        let mut nodes = Vec::<(Node, Shape, Vec<u8>)>::with_capacity(run.len());
-        for launch in run {
-            let previous = nodes.last().map(|(node, ..)| *node);
-            nodes.push((
-                graph.add_launch(&launch, previous.as_slice())?,
-                launch.shape,
-                launch.arguments.to_vec(),
-            ));
-        }
-        Ok(Self {
-            executable: graph.instantiate()?,
-            _graph: graph,
-            nodes,
-            last_used: 0,
-        })
-    }
-
-    /// Runs as many launches of `run` as there are nodes.
-    fn run<'a>(&mut self, run: impl Run<'a>, stream: &Stream) -> Result<()> {
-        for ((node, shape, bytes), launch) in self.nodes.iter_mut().zip(run) {
-            if *shape != launch.shape || bytes != launch.arguments {
-                self.executable.set_launch(*node, &launch)?;
-                *shape = launch.shape;
-                launch.arguments.clone_into(bytes);
-            }
-        }
-        self.executable.run(stream)
     }
 }
