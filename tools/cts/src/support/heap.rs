@@ -9,6 +9,13 @@ thread_local! {
     static LARGEST: Cell<usize> = const { Cell::new(usize::MAX) };
 }
 
+/// What the whole process has from the C library and has not freed.
+pub fn heap_bytes() -> usize {
+    // SAFETY: it only reads counters.
+    let counters = unsafe { libc::mallinfo2() };
+    counters.uordblks + counters.hblkhd
+}
+
 /// How many allocations the adapter's own code makes on this thread during `body`.
 pub fn allocations_in<T>(body: impl FnOnce() -> T) -> (usize, T) {
     COUNT.set(Some(0));

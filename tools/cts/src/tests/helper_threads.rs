@@ -3,9 +3,11 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use crate::prelude::*;
+use crate::support::tasks::on_host;
 
 /// Their folders in `/proc`. Drivers have threads too, so they are told by their names.
 pub(super) fn helpers() -> Vec<PathBuf> {
@@ -153,4 +155,29 @@ pub fn one_setting_turns_them_and_batching_off(t: &Once) -> Outcome {
         .env("UR_RS_THREADS", "0")
         .run()
         .map(drop)
+}
+
+pub fn free_in_host_tasks(t: &InChild) -> Outcome {
+    const FREES: usize = 200;
+    t.require(ur_device_info_t::ENQUEUE_HOST_TASK_SUPPORT_EXP)?;
+    t.require_usm(Kind::Device)?;
+    let (queue, (sender, counts)) = (t.queue()?, mpsc::channel());
+    let blocks = (0..FREES).map(|_| t.allocate(Kind::Device, 64, null()));
+    let blocks = blocks.collect::<Result<Vec<_>>>()?;
+    // Each free has the second task behind it, and so cannot be done yet.
+    let (go, all_queued) = mpsc::channel();
+    on_host(queue.enqueue(), move || {
+        _ = all_queued.recv();
+        drop(blocks);
+    })?;
+    on_host(queue.enqueue(), move || _ = sender.send(helpers().len()))?;
+    go.send(())?;
+    queue.finish()?;
+    let threads = counts.recv()?;
+    assert!(threads < 8, "{threads} threads for {FREES} frees");
+    Ok(())
+}
+
+pub fn frees_from_a_host_task_need_no_thread_each(t: &Once) -> Outcome {
+    t.child(free_in_host_tasks).run().map(drop)
 }

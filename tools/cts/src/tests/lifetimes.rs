@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::process::do_ordinary_work;
 use crate::prelude::*;
+use crate::support::heap::heap_bytes;
 use crate::support::session::Session;
 use crate::support::simulator::{Simulator, loaded_driver};
 use crate::support::tasks::{on_host, when};
@@ -156,11 +157,6 @@ pub fn held_launches_reach_the_driver_before_it_shuts_down(t: &Once) -> Outcome 
 
 fn entries_of(folder: &str) -> Outcome<usize> {
     Ok(std::fs::read_dir(folder)?.count())
-}
-
-fn heap_bytes() -> usize {
-    // SAFETY: it only reads counters.
-    unsafe { libc::mallinfo2() }.uordblks
 }
 
 pub fn start_and_stop_a_thousand_times(process: &Process) -> Outcome {

@@ -252,3 +252,31 @@ pub fn a_program_may_exit_with_work_queued(t: &Once) -> Outcome {
     assert_eq!(t.child(leave_everything_behind).run()?.stderr, "");
     Ok(())
 }
+
+pub fn exit_while_launching(process: &Process) -> Outcome {
+    let session = Box::leak(Box::new(process.open()?));
+    let t = &*Box::leak(Box::new(session.test(process.device)?));
+    t.simulator()?;
+    let (started, starts) = std::sync::mpsc::channel();
+    for _ in 0..2 {
+        let (queue, kernel) = (t.queue()?, t.kernel("scale")?);
+        let (data, started) = (t.allocate(Kind::Device, 16, null())?, started.clone());
+        std::thread::spawn(move || {
+            for count in 0u64.. {
+                _ = queue.enqueue().launch(&kernel, 4, args![data, 1u32]);
+                if count == 1000 {
+                    _ = started.send(());
+                }
+            }
+        });
+    }
+    assert_eq!(starts.iter().take(2).count(), 2);
+    Ok(())
+}
+
+/// On a real driver, their calls would race with its shutdown.
+pub fn threads_that_go_on_launching_do_not_hold_up_exit(t: &Once) -> Outcome {
+    t.simulator()?;
+    assert_eq!(t.child(exit_while_launching).run()?.stderr, "");
+    Ok(())
+}

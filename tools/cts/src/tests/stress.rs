@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::harness::outcome::Stop;
 use crate::prelude::*;
+use crate::support::heap::heap_bytes;
 use crate::support::scenarios::{SCENARIOS, Scene};
 
 const SOAK_THREADS: usize = 16;
@@ -130,7 +131,7 @@ fn report_objects(adapters: &[Adapter]) -> Outcome {
     Ok(())
 }
 
-/// Prints episodes, host bytes and device bytes for each round.
+/// Prints episodes, and resident, heap and device bytes for each round.
 pub fn mix_commands(process: &Process) -> Outcome {
     let session = process.open()?;
     let (threads, rounds, length) = match std::env::var("SOAK")?.parse()? {
@@ -149,7 +150,8 @@ pub fn mix_commands(process: &Process) -> Outcome {
     };
     let adapters = &session.adapters;
     shared.run(threads, rounds, length, |episodes| {
-        println!("{episodes} {} {}", resident_bytes()?, device_bytes(&t));
+        let (resident, heap, device) = (resident_bytes()?, heap_bytes(), device_bytes(&t));
+        println!("{episodes} {resident} {heap} {device}");
         report_objects(adapters)
     })?;
     drop(shared);
@@ -184,32 +186,38 @@ pub fn many_threads_mix_commands(t: &Once) -> Outcome {
         .stderr
         .lines()
         .filter_map(|line| line.split_once("; native"));
-    let mut objects: Vec<_> = lists.map(|(ur, native)| [sum(ur), sum(native)]).collect();
-    assert_eq!(objects.pop(), Some([0, 0]), "{}", printed.stderr);
+    let mut objects: Vec<_> = lists
+        .map(|(ur, native)| (sum(ur), sum(native), native))
+        .collect();
+    assert!(
+        matches!(objects.pop(), Some((0, 0, _))),
+        "{}",
+        printed.stderr
+    );
 
-    println!("episodes  host MiB  device MiB  UR objects  native objects");
-    let mut columns: [Vec<u64>; 4] = Default::default();
-    for (line, [ur, native]) in printed.stdout.lines().zip(objects) {
+    println!("episodes  resident MiB  heap MiB  device MiB  UR objects  native objects");
+    let mut columns: [Vec<u64>; 5] = Default::default();
+    for (line, (ur, native, kinds)) in printed.stdout.lines().zip(objects) {
         let numbers = line
             .split(' ')
             .map(str::parse)
             .collect::<Result<Vec<u64>, _>>()?;
-        let (host, device) = (numbers[1] >> 20, numbers[2] >> 20);
+        let [resident, heap, device] = [1, 2, 3].map(|column| numbers[column] >> 20);
         println!(
-            "{:8}  {host:8}  {device:10}  {ur:10}  {native:14}",
+            "{:8}  {resident:12}  {heap:8}  {device:10}  {ur:10}  {native:6}{kinds}",
             numbers[0]
         );
         columns
             .iter_mut()
-            .zip([host, device, ur, native])
+            .zip([resident, heap, device, ur, native])
             .for_each(|(column, sample)| column.push(sample));
     }
-    assert_flat("the number of UR objects", &columns[2], 0);
+    assert_flat("the number of UR objects", &columns[3], 0);
     if soak > 0 {
-        println!("{}", printed.stderr.lines().nth_back(1).unwrap_or_default());
-        assert_flat("host memory", &columns[0], 32);
-        assert_flat("device memory", &columns[1], 32);
-        assert_flat("the number of native objects", &columns[3], 1024);
+        assert_flat("resident memory", &columns[0], 32);
+        assert_flat("the heap", &columns[1], 32);
+        assert_flat("device memory", &columns[2], 32);
+        assert_flat("the number of native objects", &columns[4], 1024);
     }
     Ok(())
 }
