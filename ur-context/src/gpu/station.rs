@@ -17,6 +17,8 @@ use super::{Block, Builtins, Courier, Depot, Epoch, Fence, Lane, Retired, in_hos
 
 /// Idle lanes kept, for each priority.
 const SPARE_LANES: usize = 64;
+/// So many of the newest also keep their graphs and events.
+const WARM_LANES: usize = 16;
 
 pub struct Station {
     pub device: Ref<Device>,
@@ -129,11 +131,7 @@ impl Station {
         let surplus = if lane.is_exposed() {
             Some(lane)
         } else {
-            let spares = &mut self.spare_lanes.lock()[priority];
-            spares.push_back(lane);
-            // A busy lane stays, or this would wait for another queue's work.
-            let too_many = spares.len() > SPARE_LANES;
-            spares.pop_front_if(|lane| too_many && lane.is_idle().unwrap_or(false))
+            self.keep_lane(lane, priority)
         };
         if let Some(lane) = surplus {
             // A stream of the program's own is not touched without need: it may be gone already.
@@ -145,6 +143,20 @@ impl Station {
                 .lock()
                 .retain(|busy| !Arc::ptr_eq(busy, &lane));
         }
+    }
+
+    /// Adds a spare lane, and returns one that there is no room for.
+    fn keep_lane(&self, lane: Arc<Lane>, priority: Priority) -> Option<Arc<Lane>> {
+        let mut all = self.spare_lanes.lock();
+        let spares = &mut all[priority];
+        spares.push_back(lane);
+        let cold = spares.iter().nth_back(WARM_LANES).cloned();
+        // A busy lane stays, or this would wait for another queue's work.
+        let too_many = spares.len() > SPARE_LANES;
+        let surplus = spares.pop_front_if(|lane| too_many && lane.is_idle().unwrap_or(false));
+        drop(all);
+        cold.inspect(|lane| lane.shed());
+        surplus
     }
 
     /// Must follow each write to a lane, before the enqueue returns.

@@ -156,3 +156,54 @@ pub fn a_failed_allocation_leaves_nothing_behind(t: &Once) -> Outcome {
         .run()
         .map(drop)
 }
+
+pub fn release_many_warm_queues(t: &InChild) -> Outcome {
+    const QUEUES: usize = 48;
+    let (simulator, mut chain) = (t.simulator()?, t.chain(Kind::Device)?);
+    let mut queues = Vec::new();
+    for _ in 0..QUEUES {
+        let (queue, before) = (t.queue()?, simulator.live(c"graph"));
+        eventually("the queue got a graph", || {
+            let ran = chain.run(&queue, 64).is_ok() && queue.finish().is_ok();
+            ran && simulator.live(c"graph") > before
+        });
+        chain.step(queue.tracked())?.wait()?;
+        queues.push(queue);
+    }
+    let live = || [c"graph", c"event"].map(|kind| simulator.live(kind));
+    let (warm, mut history) = (live(), Vec::new());
+    for queue in queues {
+        drop(queue);
+        history.push(live());
+    }
+    assert_eq!(history[15], warm, "a few queues stay warm");
+    for pair in history[15..].windows(2) {
+        assert!(
+            pair[1][0] < pair[0][0] && pair[1][1] < pair[0][1],
+            "{history:?}"
+        );
+    }
+    chain.check()
+}
+
+pub fn only_the_last_queues_released_leave_graphs_and_events(t: &Once) -> Outcome {
+    drop((t.simulator()?, t.cuda()?));
+    let child = t.child(release_many_warm_queues);
+    child.without("UR_RS_THREADS").run().map(drop)
+}
+
+pub fn a_queue_gives_up_the_events_of_a_burst_as_it_works(t: &Once) -> Outcome {
+    let (simulator, queue) = (t.simulator()?, t.queue()?);
+    let mut chain = t.chain(Kind::Device)?;
+    let burst = (0..200).map(|_| chain.step(queue.tracked()));
+    let burst = burst.collect::<Result<Vec<_>>>()?;
+    Event::wait_all(&burst)?;
+    drop(burst);
+    let after_burst = simulator.live(c"event");
+    for _ in 0..5000 {
+        chain.step(queue.tracked())?.wait()?;
+    }
+    let later = simulator.live(c"event");
+    assert!(later + 15 < after_burst, "{after_burst}, then {later}");
+    chain.check()
+}

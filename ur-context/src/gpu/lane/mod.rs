@@ -21,6 +21,7 @@ mod steps;
 mod thread;
 mod writer;
 
+use std::mem::take;
 use std::sync::Arc;
 
 use ur_core::{Error, Result, settings};
@@ -229,6 +230,16 @@ impl Lane {
         let mut backlog = self.backlog.lock();
         self.send_unless_stalled(&mut backlog);
         backlog.markers.trim();
+    }
+
+    /// Gives up the graphs, events and buffers that only make it faster, unless it is in use.
+    pub(super) fn shed(&self) {
+        if let Some(mut backlog) = self.backlog.try_lock().filter(|it| it.is_sent()) {
+            let sender = backlog.sender.replace(Box::default());
+            let kept = (sender, take(&mut backlog.steps), take(&mut backlog.markers));
+            drop(backlog);
+            drop(kept);
+        }
     }
 
     /// Waits for all that has been accepted, and reports the failure of any step that was sent late.

@@ -17,6 +17,8 @@ const POOL_SIZE: usize = 4096;
 const TRIES: usize = 4;
 /// A pool of this size lets markers in use go. Else those that are kept for long would grow it on every turn.
 const LETS_GO_FROM: usize = 32;
+/// One unused event goes for every so many taken. Else a lane would keep those of its worst burst for good.
+const DECAY_PERIOD: usize = 256;
 
 const KEPT: u8 = 0;
 const RECORDED: u8 = 1;
@@ -94,10 +96,15 @@ impl Marker {
 pub(super) struct Markers {
     pools: EnumMap<EventKind, VecDeque<Arc<Marker>>>,
     spares: Arc<Spares>,
+    taken: usize,
 }
 
 impl Markers {
     pub fn take(&mut self, kind: EventKind, position: u64) -> Arc<Marker> {
+        self.taken += 1;
+        if self.taken.is_multiple_of(DECAY_PERIOD) {
+            self.decay();
+        }
         let pool = &mut self.pools[kind];
         for _ in 0..pool.len().min(TRIES) {
             let mut oldest = pool.pop_front().expect("it is not empty");
@@ -121,6 +128,16 @@ impl Markers {
             position,
             state: AtomicU8::new(KEPT),
         })
+    }
+
+    #[cold]
+    fn decay(&mut self) {
+        for (kind, pool) in &mut self.pools {
+            if pool.len() > LETS_GO_FROM {
+                pool.pop_front();
+            }
+            self.spares[kind].lock().pop();
+        }
     }
 
     /// Gives up most of the native events that a burst has left behind.
