@@ -101,7 +101,7 @@ impl Device {
         )
     }
 
-    /// Not on CUDA, HIP: the driver cannot split a GPU.
+    /// Not on CUDA, HIP: the driver makes no devices of a GPU's parts. It can only confine a context or a stream to some of its cores.
     #[doc(alias = "urDevicePartition")]
     pub fn partition(
         this: &Ref<Self>,

@@ -447,7 +447,16 @@ impl Api for Cuda {
         cu!(self.cuLaunchHostFunc(queue.handle, count_one, counter_as_data(counter)))
     }
 
-    fn with_ordered_memory(&self, queue: &Queue, bytes: usize, borrower: Borrower) -> Result<()> {
+    fn with_ordered_memory(
+        &self,
+        queue: &Queue,
+        kind: ur_usm_type_t,
+        bytes: usize,
+        borrower: Borrower,
+    ) -> Result<()> {
+        if kind != ur_usm_type_t::DEVICE {
+            return unsupported("stream-ordered host or shared memory");
+        }
         let mut address = 0;
         cu!(self.cuMemAllocAsync(&mut address, bytes, queue.handle))?;
         borrower(Span::new(address, bytes))?;

@@ -10,6 +10,7 @@ mod opencl;
 mod opencl_calls;
 mod ur;
 mod ur_device;
+mod ur_native;
 mod ur_sharing;
 
 use std::{
@@ -21,6 +22,8 @@ use std::{
 
 use anyhow::{Context, Result};
 pub use objects::*;
+use ur::Ur;
+use ur_sys::ur_usm_type_t;
 
 use crate::{options::Backend, protocol::Identity, worker::Assignment};
 
@@ -108,6 +111,10 @@ pub trait Api: Sync {
 
     // The rest have no equivalent in some raw driver.
 
+    /// For what only UR has.
+    fn ur(&self) -> Result<&Ur> {
+        unsupported("UR")
+    }
     fn fill_2d(&self, _: &Queue, _to: Span, _: Rect, _pattern: &[u32]) -> Result<()> {
         unsupported("2D fill")
     }
@@ -127,28 +134,18 @@ pub trait Api: Sync {
         unsupported("an event callback")
     }
     /// Enqueues an allocation, lends it, and enqueues the free.
-    fn with_ordered_memory(&self, _: &Queue, _bytes: usize, _: Borrower) -> Result<()> {
+    fn with_ordered_memory(
+        &self,
+        _: &Queue,
+        _: ur_usm_type_t,
+        _bytes: usize,
+        _: Borrower,
+    ) -> Result<()> {
         unsupported("stream-ordered allocation")
     }
     /// Maps new physical memory at a new address, lends it, and undoes it all.
     fn with_virtual_memory(&self, _bytes: usize, _: Borrower) -> Result<()> {
         unsupported("virtual memory")
-    }
-    /// Makes a pool, and lends a function that allocates from it, lends the memory and frees it.
-    fn with_pool(&self, _bytes: usize, _: &mut dyn FnMut(Lender) -> Result<()>) -> Result<()> {
-        unsupported("a pool")
-    }
-    /// Pins plain host memory, lends it, and unpins it.
-    fn with_registered(&self, _: &mut [u32], _: Borrower) -> Result<()> {
-        unsupported("registering host memory")
-    }
-    /// Allocates exportable memory, makes a descriptor for it, lends it, and undoes it all.
-    fn with_exported(&self, _bytes: usize, _: Borrower) -> Result<()> {
-        unsupported("memory export")
-    }
-    /// Gets the handle by which another process would open the memory, and puts it back.
-    fn offer(&self, _: Span) -> Result<()> {
-        unsupported("sharing memory between processes")
     }
     fn reusable_event(&'static self) -> Result<Event> {
         unsupported("a reusable event")

@@ -1,7 +1,7 @@
 //! Any UR library: a loader with one adapter, or ur-rs linked directly.
 
 use std::{
-    ffi::{CStr, c_void},
+    ffi::{CStr, CString, c_void},
     ptr::{null, null_mut},
     sync::atomic::AtomicUsize,
     time::Duration,
@@ -41,19 +41,20 @@ pub(super) fn explain(error: client::Error) -> anyhow::Error {
 }
 
 impl<Info: Describes> Owned<Info> {
-    fn raw<T>(&self) -> *mut T {
+    pub(super) fn raw<T>(&self) -> *mut T {
         self.handle as _
     }
 }
 
 impl Span<'_> {
-    fn raw(self) -> *mut c_void {
+    pub(super) fn raw(self) -> *mut c_void {
         self.address as _
     }
 }
 
 pub struct Ur {
     pub library: &'static Library,
+    pub adapter: &'static client::Adapter,
     pub device: client::Device,
     pub context: client::Context,
     pub program: client::Program,
@@ -69,6 +70,15 @@ fn region(width: usize, height: usize) -> ur_rect_region_t {
     }
 }
 
+pub(super) fn image_of(side: usize) -> (ur_image_format_t, ur_image_desc_t) {
+    let format = ur_image_format_t {
+        channelOrder: ur_image_channel_order_t::RGBA,
+        channelType: ur_image_channel_type_t::UNSIGNED_INT8,
+    };
+    let shape = descriptor!(ur_image_desc_t, IMAGE_DESC, type_: ur_mem_type_t::IMAGE2D, width: side, height: side, depth: 1);
+    (format, shape)
+}
+
 /// The handle that `create` writes to its argument.
 pub(super) fn created<T>(create: impl FnOnce(*mut *mut T) -> Result<()>) -> Result<usize> {
     let mut handle = null_mut();
@@ -78,14 +88,14 @@ pub(super) fn created<T>(create: impl FnOnce(*mut *mut T) -> Result<()>) -> Resu
 
 fn with_arguments<T>(
     launch: &Launch,
+    value: &[u8],
     call: impl FnOnce(u32, *const ur_exp_kernel_arg_properties_t) -> T,
 ) -> T {
     let data = match launch.data {
         Data::Usm(span) => Arg::Pointer(Address(span.address)),
         Data::Buffer(buffer) => Arg::Memory(buffer.raw(), ur_mem_flags_t::READ_WRITE),
     };
-    let value = launch.value.to_ne_bytes();
-    let arguments = [data.raw(0), Arg::Value(&value).raw(1)];
+    let arguments = [data.raw(0), Arg::Value(value).raw(1)];
     call(arguments.len() as u32, arguments.as_ptr())
 }
 
@@ -94,6 +104,7 @@ impl Ur {
         &self,
         queue: &Queue,
         launch: &Launch,
+        value: &[u8],
         after: Option<&Event>,
         event: *mut ur_event_handle_t,
     ) -> Result<()> {
@@ -102,7 +113,7 @@ impl Ur {
             .as_ref()
             .map_or((0, null()), |event| (1, &raw const *event));
         let (queue, kernel) = (queue.raw(), launch.kernel.raw());
-        with_arguments(launch, |count, arguments| {
+        with_arguments(launch, value, |count, arguments| {
             ur!(self.urEnqueueKernelLaunchWithArgsExp(
                 queue,
                 kernel,
@@ -120,8 +131,43 @@ impl Ur {
         })
     }
 
+    /// The kernel of `kernels/wide.cpp` whose arguments have so many bytes.
+    pub fn wide_kernel(&'static self, image: &'static [u8], bytes: usize) -> Result<Kernel> {
+        if self
+            .device
+            .info::<usize>(ur_device_info_t::MAX_PARAMETER_SIZE)?
+            < bytes
+        {
+            return unsupported("so large an argument");
+        }
+        let program = self
+            .context
+            .program_from_binary(&[&self.device], image, &[])?;
+        program.build(&self.context, c"")?;
+        let kernel = program.kernel(&CString::new(format!("__sycl_kernel_wide_{bytes}"))?)?;
+        Ok(Owned::new(self, kernel.into_raw() as usize, KernelInfo))
+    }
+
+    /// Launches such a kernel, with its value put at the end of `argument`.
+    pub fn launch_wide(&self, queue: &Queue, launch: &Launch, argument: &mut [u8]) -> Result<()> {
+        *argument.last_chunk_mut().expect("it has room") = launch.value.to_ne_bytes();
+        self.submit(queue, launch, argument, None, null_mut())
+    }
+
+    pub(super) fn event_with(&'static self, flags: ur_exp_event_flags_t) -> Result<Event> {
+        self.require(
+            ur_device_info_t::REUSABLE_EVENTS_SUPPORT_EXP,
+            "a reusable event",
+        )?;
+        let description = descriptor!(ur_exp_event_desc_t, EXP_EVENT_DESC, flags: flags);
+        let event = created(|out| {
+            ur!(self.urEventCreateExp(self.context.raw(), self.device.raw(), &description, out))
+        })?;
+        Ok(Owned::new(self, event, EventInfo))
+    }
+
     /// Some adapters report a missing feature only through its device query.
-    fn require(&self, query: ur_device_info_t, feature: &'static str) -> Result<()> {
+    pub(super) fn require(&self, query: ur_device_info_t, feature: &'static str) -> Result<()> {
         match self.device.list::<u8>(query) {
             Ok(answer) if answer.iter().any(|&byte| byte != 0) => Ok(()),
             _ => unsupported(feature),
@@ -130,6 +176,10 @@ impl Ur {
 }
 
 impl Api for Ur {
+    fn ur(&self) -> Result<&Ur> {
+        Ok(self)
+    }
+
     fn queue(&'static self, kind: QueueKind) -> Result<Queue> {
         let flags = match kind {
             QueueKind::InOrder => ur_queue_flags_t::EMPTY,
@@ -181,7 +231,7 @@ impl Api for Ur {
     }
 
     fn launch(&self, queue: &Queue, launch: &Launch) -> Result<()> {
-        self.submit(queue, launch, None, null_mut())
+        self.submit(queue, launch, &launch.value.to_ne_bytes(), None, null_mut())
     }
 
     fn launch_with_event(
@@ -192,7 +242,7 @@ impl Api for Ur {
     ) -> Result<Event> {
         Ok(Owned::new(
             self,
-            created(|out| self.submit(queue, launch, after, out))?,
+            created(|out| self.submit(queue, launch, &launch.value.to_ne_bytes(), after, out))?,
             EventInfo,
         ))
     }
@@ -287,11 +337,7 @@ impl Api for Ur {
     }
 
     fn image(&'static self, side: usize) -> Result<Image> {
-        let format = ur_image_format_t {
-            channelOrder: ur_image_channel_order_t::RGBA,
-            channelType: ur_image_channel_type_t::UNSIGNED_INT8,
-        };
-        let shape = descriptor!(ur_image_desc_t, IMAGE_DESC, type_: ur_mem_type_t::IMAGE2D, width: side, height: side, depth: 1);
+        let (format, shape) = image_of(side);
         let (context, flags) = (self.context.raw(), ur_mem_flags_t::READ_WRITE);
         let image = created(|out| {
             ur!(self.urMemImageCreate(context, flags, &format, &shape, null_mut(), out))
@@ -408,49 +454,40 @@ impl Api for Ur {
         ))
     }
 
-    fn with_ordered_memory(&self, queue: &Queue, bytes: usize, borrower: Borrower) -> Result<()> {
+    fn with_ordered_memory(
+        &self,
+        queue: &Queue,
+        kind: ur_usm_type_t,
+        bytes: usize,
+        borrower: Borrower,
+    ) -> Result<()> {
         let address = created(|out| {
-            ur!(self.urEnqueueUSMDeviceAllocExp(
-                queue.raw(),
-                null_mut(),
-                bytes,
-                null(),
-                0,
-                null(),
-                out,
-                null_mut()
-            ))
+            macro_rules! allocate {
+                ($function:ident) => {
+                    ur!(self.$function(
+                        queue.raw(),
+                        null_mut(),
+                        bytes,
+                        null(),
+                        0,
+                        null(),
+                        out,
+                        null_mut()
+                    ))
+                };
+            }
+            match kind {
+                ur_usm_type_t::HOST => allocate!(urEnqueueUSMHostAllocExp),
+                ur_usm_type_t::SHARED => allocate!(urEnqueueUSMSharedAllocExp),
+                _ => allocate!(urEnqueueUSMDeviceAllocExp),
+            }
         })?;
         borrower(Span::new(address, bytes))?;
         enqueue!(self.urEnqueueUSMFreeExp(queue, null_mut(), address as _))
     }
 
-    fn with_pool(&self, bytes: usize, user: &mut dyn FnMut(Lender) -> Result<()>) -> Result<()> {
-        ur_sharing::with_pool(self, bytes, user)
-    }
-
-    fn with_registered(&self, words: &mut [u32], borrower: Borrower) -> Result<()> {
-        ur_sharing::with_registered(self, words, borrower)
-    }
-
-    fn with_exported(&self, bytes: usize, borrower: Borrower) -> Result<()> {
-        ur_sharing::with_exported(self, bytes, borrower)
-    }
-
-    fn offer(&self, memory: Span) -> Result<()> {
-        ur_sharing::offer(self, memory)
-    }
-
     fn reusable_event(&'static self) -> Result<Event> {
-        self.require(
-            ur_device_info_t::REUSABLE_EVENTS_SUPPORT_EXP,
-            "a reusable event",
-        )?;
-        let description = descriptor!(ur_exp_event_desc_t, EXP_EVENT_DESC);
-        let event = created(|out| {
-            ur!(self.urEventCreateExp(self.context.raw(), self.device.raw(), &description, out))
-        })?;
-        Ok(Owned::new(self, event, EventInfo))
+        self.event_with(ur_exp_event_flags_t::EMPTY)
     }
 
     fn signal(&self, queue: &Queue, event: &Event) -> Result<()> {
@@ -464,29 +501,9 @@ impl Api for Ur {
     }
 
     fn with_virtual_memory(&self, bytes: usize, borrower: Borrower) -> Result<()> {
-        let (context, device) = (self.context.raw(), self.device.raw());
-        let granularity = client::queries(|name, size, to, length| {
-            call!(
-                self.library,
-                urVirtualMemGranularityGetInfo(context, device, bytes, name, size, to, length)
-            )
-        });
-        let granule = granularity
-            .info(ur_virtual_mem_granularity_info_t::MINIMUM)
-            .map_err(explain)?;
-        let bytes = bytes.next_multiple_of(granule);
-        let span = Span::new(
-            created(|out| ur!(self.urVirtualMemReserve(context, null(), bytes, out)))?,
-            bytes,
-        );
-        let physical =
-            created(|out| ur!(self.urPhysicalMemCreate(context, device, bytes, null(), out)))?;
-        let access = ur_virtual_mem_access_flags_t::READ_WRITE;
-        ur!(self.urVirtualMemMap(context, span.raw(), bytes, physical as _, 0, access))?;
-        borrower(span)?;
-        ur!(self.urVirtualMemUnmap(context, span.raw(), bytes))?;
-        ur!(self.urPhysicalMemRelease(physical as _))?;
-        ur!(self.urVirtualMemFree(context, span.raw(), bytes))
+        self.with_physical(bytes, ur_physical_mem_flags_t::EMPTY, |memory, bytes| {
+            self.with_mapped(memory, bytes, borrower)
+        })
     }
 
     fn record(&'static self, launches: &[Launch], updatable: bool) -> Result<Recording> {
@@ -507,7 +524,7 @@ impl Api for Ur {
                     launch.kernel.raw(),
                     if updatable { out } else { null_mut() },
                 );
-                with_arguments(launch, |count, arguments| {
+                with_arguments(launch, &launch.value.to_ne_bytes(), |count, arguments| {
                     ur!(self.urCommandBufferAppendKernelLaunchWithArgsExp(
                         recording.raw(),
                         kernel,

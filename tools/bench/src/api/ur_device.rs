@@ -12,6 +12,7 @@ use crate::{options::Backend, protocol::Identity};
 pub struct Listed {
     library: &'static Library,
     backend: Backend,
+    adapter: &'static client::Adapter,
     platform: client::Platform,
     device: client::Device,
 }
@@ -27,7 +28,7 @@ impl Listed {
             Backend::Cuda => ur_backend_t::CUDA,
             Backend::Opencl => ur_backend_t::OPENCL,
         };
-        for adapter in library.adapters()?.leak() {
+        for adapter in &*library.adapters()?.leak() {
             if adapter.backend()? != wanted {
                 continue;
             }
@@ -38,6 +39,7 @@ impl Listed {
                     return Ok(Self {
                         library,
                         backend,
+                        adapter,
                         platform,
                         device,
                     });
@@ -74,6 +76,7 @@ impl Device for Listed {
         let Self {
             library,
             backend,
+            adapter,
             device,
             ..
         } = *self;
@@ -85,6 +88,7 @@ impl Device for Listed {
         program.build(&context, c"")?;
         Ok(Box::leak(Box::new(Ur {
             library,
+            adapter,
             device,
             context,
             program,

@@ -1,6 +1,7 @@
 //! Rows that get memory and give it back.
 
 use anyhow::{Result, ensure};
+use ur_sys::{ur_usm_pool_flags_t as PoolFlags, ur_usm_type_t};
 
 use crate::{
     api::{Borrower, Place, Queue, Span},
@@ -78,13 +79,14 @@ pub fn among_many(bench: &Bench, live: usize) -> Result<()> {
     check_usable(bench, &bench.queue()?, memories[victim].span())
 }
 
-pub fn ordered(bench: &Bench, bytes: usize) -> Result<()> {
+pub fn ordered(bench: &Bench, kind: ur_usm_type_t, bytes: usize) -> Result<()> {
     let (api, queue, count) = (bench.api, bench.queue()?, bench.count(20));
     bench.measure(count, || {
-        (0..count).try_for_each(|_| api.with_ordered_memory(&queue, bytes, &mut |_| Ok(())))?;
+        (0..count)
+            .try_for_each(|_| api.with_ordered_memory(&queue, kind, bytes, &mut |_| Ok(())))?;
         api.finish(&queue)
     })?;
-    api.with_ordered_memory(&queue, bytes, &mut |memory| {
+    api.with_ordered_memory(&queue, kind, bytes, &mut |memory| {
         check_usable(bench, &queue, memory)
     })?;
     api.finish(&queue)
@@ -110,7 +112,29 @@ pub fn virtual_memory(bench: &Bench, bytes: usize) -> Result<()> {
 pub fn pooled(bench: &Bench, bytes: usize) -> Result<()> {
     bench
         .api
-        .with_pool(bytes, &mut |lend| time_loan(bench, bench.count(20), lend))
+        .ur()?
+        .with_pool(PoolFlags::EMPTY, bytes, &mut |lend| {
+            time_loan(bench, bench.count(20), lend)
+        })
+}
+
+pub fn zeroed(bench: &Bench, bytes: usize) -> Result<()> {
+    let (ur, queue) = (bench.api.ur()?, bench.queue()?);
+    let lend = |borrower: Borrower| {
+        ur.with_pool(PoolFlags::ZERO_INITIALIZE_BLOCK, bytes, &mut |lend| {
+            lend(borrower)
+        })
+    };
+    time_loan(bench, 1, lend)?;
+    // That has left words in the memory, which is likely to come again.
+    lend(&mut |memory| same(&bench.api.read(&queue, memory)?, &vec![0; bytes / 4]))
+}
+
+pub fn shared_physical(bench: &Bench, bytes: usize) -> Result<()> {
+    let ur = bench.api.ur()?;
+    time_loan(bench, 1, |borrower| {
+        ur.with_shared_physical(bytes, borrower)
+    })
 }
 
 pub fn registered(bench: &Bench, bytes: usize) -> Result<()> {
@@ -119,13 +143,13 @@ pub fn registered(bench: &Bench, bytes: usize) -> Result<()> {
     let skipped = words.as_ptr().align_offset(PAGE);
     let pages = &mut words[skipped..][..bytes / 4];
     time_loan(bench, 1, |borrower| {
-        bench.api.with_registered(pages, borrower)
+        bench.api.ur()?.with_registered(pages, borrower)
     })
 }
 
 pub fn exported(bench: &Bench, bytes: usize) -> Result<()> {
     time_loan(bench, 1, |borrower| {
-        bench.api.with_exported(bytes, borrower)
+        bench.api.ur()?.with_exported(bytes, borrower)
     })
 }
 
@@ -134,6 +158,7 @@ pub fn offered(bench: &Bench, bytes: usize) -> Result<()> {
     time_loan(bench, bench.count(20), |borrower| {
         bench
             .api
+            .ur()?
             .offer(memory.span())
             .and_then(|()| borrower(memory.span()))
     })

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use crate::{
-    api::{Place, QueueKind::InOrder},
+    api::{Event, Place, QueueKind::InOrder},
     lane::{Lane, pattern},
     protocol::Reply,
     script::{CYCLE, REPEATED},
@@ -85,16 +85,26 @@ pub fn callbacks(bench: &Bench, count: usize) -> Result<()> {
     })
 }
 
-pub fn signals(bench: &Bench, count: usize) -> Result<()> {
-    let (lane, event) = (bench.lane(InOrder, REPEATED)?, bench.api.reusable_event()?);
+fn time_signals(bench: &Bench, count: usize, signalled: &Event, awaited: &Event) -> Result<()> {
+    let lane = bench.lane(InOrder, REPEATED)?;
     bench.measure(count, || {
         (0..count).try_for_each(|_| {
             lane.issue()
-                .and_then(|()| bench.api.signal(&lane.queue, &event))
+                .and_then(|()| bench.api.signal(&lane.queue, signalled))
         })?;
-        bench.api.wait(&event)
+        bench.api.wait(awaited)
     })?;
     lane.check()
+}
+
+pub fn signals(bench: &Bench, count: usize) -> Result<()> {
+    let event = bench.api.reusable_event()?;
+    time_signals(bench, count, &event, &event)
+}
+
+pub fn shared_signals(bench: &Bench, count: usize) -> Result<()> {
+    let [event, opened] = bench.api.ur()?.shared_event()?;
+    time_signals(bench, count, &event, &opened)
 }
 
 fn cpu_seconds() -> Result<f64> {

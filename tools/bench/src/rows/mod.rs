@@ -1,9 +1,12 @@
 //! What a row is and how rows are chosen. To add one, write its function in a module here and
-//! list it in `table.rs`.
+//! list it in `table.rs` or `features.rs`.
 
 mod allocation;
+mod arguments;
+mod features;
 mod host;
 mod launches;
+mod native;
 mod recordings;
 mod table;
 mod transfers;

@@ -9,11 +9,11 @@ use super::{
 };
 use crate::{api::Place, worker::Bench};
 
-const KIB: usize = 1 << 10;
-const MIB: usize = 1 << 20;
+pub(super) const KIB: usize = 1 << 10;
+pub(super) const MIB: usize = 1 << 20;
 
 /// No more than 5% slower than the peer.
-const TIE: super::Target = Faster(1.0 / 1.05);
+pub(super) const TIE: super::Target = Faster(1.0 / 1.05);
 
 pub fn all() -> Vec<Row> {
     let mut table = Table {
@@ -29,7 +29,7 @@ pub fn all() -> Vec<Row> {
         cmdbuf,
         scale,
         copies,
-        features,
+        super::features::list,
         process,
     ] {
         part(&mut table);
@@ -37,10 +37,10 @@ pub fn all() -> Vec<Row> {
     table.rows
 }
 
-struct Table {
+pub(super) struct Table {
     rows: Vec<Row>,
     /// The group of the rows that are added next.
-    group: Group,
+    pub group: Group,
 }
 
 impl Table {
@@ -59,7 +59,7 @@ impl Table {
         self.rows.last_mut().expect("just pushed")
     }
 
-    fn row(
+    pub fn row(
         &mut self,
         name: &str,
         title: &str,
@@ -69,7 +69,7 @@ impl Table {
     }
 
     /// A row whose name and title end in a size.
-    fn sized(
+    pub fn sized(
         &mut self,
         name: &str,
         title: &str,
@@ -89,7 +89,7 @@ impl Table {
     }
 
     /// A row whose name ends in a count, and whose title has it in place of `N`.
-    fn counted(
+    pub fn counted(
         &mut self,
         name: &str,
         title: &str,
@@ -335,6 +335,8 @@ fn cmdbuf(t: &mut Table) {
     t.group = Group::Cmdbuf;
     t.counted("build", BUILD, 10, recordings::build)
         .target(NO_SLOWER);
+    t.counted("build", BUILD, 64, recordings::build)
+        .target(NO_SLOWER);
     t.counted("replay", REPLAY, 10, recordings::replay)
         .target(NO_SLOWER);
     t.counted("update", UPDATE, 10, recordings::update)
@@ -386,95 +388,6 @@ fn copies(t: &mut Table) {
         for row in host_copies(t, kib * KIB) {
             row.target(TIE);
         }
-    }
-}
-
-fn features(t: &mut Table) {
-    t.group = Group::Features;
-    let mut pair = |name, title, sizes: [usize; 2], work| {
-        for bytes in sizes {
-            t.sized(name, title, bytes, work).target(TIE);
-        }
-    };
-    let sizes = [4 * KIB, 64 * MIB];
-    pair(
-        "copy-2d",
-        "2D copy on the device",
-        sizes,
-        transfers::copy_2d,
-    );
-    pair(
-        "read-rect",
-        "read a rectangle of a buffer",
-        sizes,
-        transfers::read_rect,
-    );
-    pair("map", "map a buffer, write, unmap", sizes, transfers::map);
-    pair(
-        "image-write",
-        "write an image",
-        sizes,
-        transfers::write_image,
-    );
-    pair("image-read", "read an image", sizes, transfers::read_image);
-    pair(
-        "alloc-ordered",
-        "stream-ordered allocate and free",
-        sizes,
-        allocation::ordered,
-    );
-    pair(
-        "virtual",
-        "reserve, back, map and undo",
-        [2 * MIB, 256 * MIB],
-        allocation::virtual_memory,
-    );
-    pair(
-        "alloc-pool",
-        "allocate from a pool and free",
-        sizes,
-        allocation::pooled,
-    );
-    pair(
-        "register",
-        "register host memory and undo",
-        sizes,
-        allocation::registered,
-    );
-    pair(
-        "export",
-        "allocate exportable memory, export and free",
-        sizes,
-        allocation::exported,
-    );
-    pair(
-        "ipc-handle",
-        "get and put a handle for other processes",
-        sizes,
-        allocation::offered,
-    );
-    for count in [1, 1000] {
-        t.counted(
-            "signal",
-            "launch then signal a reusable event, a wait every N",
-            count,
-            host::signals,
-        )
-        .target(TIE);
-        t.counted(
-            "host-task",
-            "launch then host task, a wait every N",
-            count,
-            host::tasks,
-        )
-        .target(TIE);
-        t.counted(
-            "callback",
-            "launch with a callback, a wait every N",
-            count,
-            host::callbacks,
-        )
-        .target(TIE);
     }
 }
 

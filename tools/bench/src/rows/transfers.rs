@@ -73,6 +73,19 @@ pub fn upload(bench: &Bench, bytes: usize) -> Result<()> {
     same(&bench.api.read(&queue, memory.span())?, &written)
 }
 
+pub fn upload_imported(bench: &Bench, bytes: usize) -> Result<()> {
+    let (queue, memory) = (bench.queue()?, bench.api.allocate(Place::Device, bytes)?);
+    let mut host = pattern(bytes);
+    bench.api.ur()?.with_imported(&raw const host[..], || {
+        let upload = || {
+            disturb(&mut host);
+            bench.api.upload(&queue, memory.span(), &host)
+        };
+        bench.measure(1, upload).map(drop)
+    })?;
+    same(&bench.api.read(&queue, memory.span())?, &host)
+}
+
 pub fn download(bench: &Bench, bytes: usize) -> Result<()> {
     let (queue, expected) = (bench.queue()?, pattern(bytes));
     let memory = device_copy_of(bench, &queue, &expected)?;

@@ -179,5 +179,8 @@ pub fn free_in_host_tasks(t: &InChild) -> Outcome {
 }
 
 pub fn frees_from_a_host_task_need_no_thread_each(t: &Once) -> Outcome {
-    t.child(free_in_host_tasks).run().map(drop)
+    t.child(free_in_host_tasks)
+        .without("UR_RS_THREADS")
+        .run()
+        .map(drop)
 }

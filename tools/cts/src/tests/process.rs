@@ -262,15 +262,14 @@ pub fn exit_while_launching(process: &Process) -> Outcome {
         let (queue, kernel) = (t.queue()?, t.kernel("scale")?);
         let (data, started) = (t.allocate(Kind::Device, 16, null())?, started.clone());
         std::thread::spawn(move || {
-            for count in 0u64.. {
-                _ = queue.enqueue().launch(&kernel, 4, args![data, 1u32]);
-                if count == 1000 {
-                    _ = started.send(());
-                }
+            let launch = || queue.enqueue().launch(&kernel, 4, args![data, 1u32]);
+            _ = started.send((0..1000).try_for_each(|_| launch()).is_ok());
+            loop {
+                _ = launch();
             }
         });
     }
-    assert_eq!(starts.iter().take(2).count(), 2);
+    assert_eq!([starts.recv()?, starts.recv()?], [true; 2]);
     Ok(())
 }
 

@@ -210,6 +210,9 @@ fn held_launches_are_sent_in_order_with_no_further_call() {
         assert_order(&[1, 2, 3, 4, 5].map(Work));
         lane.close();
     });
+    // A launch waits for one nap at most, and the thread needs time to wake within the 100 microseconds.
+    let nap = thread::LONGEST_NAP.get();
+    assert!((1..=80).contains(&nap.as_micros()), "{nap:?}");
 }
 
 #[test]

@@ -171,7 +171,10 @@ pub mod thread {
         }
     }
 
-    pub fn park_timeout(_: Duration) {
+    std::thread_local!(pub static LONGEST_NAP: std::cell::Cell<Duration> = Default::default());
+
+    pub fn park_timeout(nap: Duration) {
+        LONGEST_NAP.set(LONGEST_NAP.get().max(nap));
         yield_now();
     }
 
