@@ -46,7 +46,7 @@ pub struct CommandHandle {
     pub(crate) owner: Weak<Mutex<State>>,
     pub(crate) node: usize,
     /// Every kernel that a launch may be given.
-    pub(crate) kernels: smallvec::SmallVec<[Ref<Kernel>; 1]>,
+    pub(crate) kernels: smallvec::SmallVec<Ref<Kernel>, 1>,
 }
 
 object!(

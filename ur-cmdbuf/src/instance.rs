@@ -251,7 +251,7 @@ struct Chain<'a> {
     /// The pieces still to come.
     left: usize,
     /// What the next piece waits for.
-    waits: SmallVec<[Ref<Event>; 4]>,
+    waits: SmallVec<Ref<Event>, 4>,
     /// On a profiling queue, the first piece's event.
     first: Option<Ref<Event>>,
     last: Option<Ref<Event>>,

@@ -27,7 +27,7 @@ pub(crate) struct Node {
     pub kind: ur_command_t,
     pub command: Kept,
     /// Earlier nodes.
-    pub after: SmallVec<[u32; 4]>,
+    pub after: SmallVec<u32, 4>,
     pub waits: Vec<Ref<Event>>,
     pub signal: Option<Ref<Event>>,
     /// Whether it is a launch that an update can reach.

@@ -1,6 +1,6 @@
 //! Lists whose length the caller chose. With no room for one, the call fails and the program goes on.
 
-use smallvec::{Array, SmallVec};
+use smallvec::SmallVec;
 
 use crate::Result;
 
@@ -42,8 +42,8 @@ pub trait Fallible<T>: Default {
 }
 
 macro_rules! lists {
-    ($([$($generics:tt)*] $list:ty => $item:ty;)*) => {$(
-        impl<$($generics)*> Fallible<$item> for $list {
+    ($([$($generics:tt)*] $list:ty => $append:ident;)*) => {$(
+        impl<$($generics)*> Fallible<T> for $list {
             #[inline]
             fn make_room(&mut self, more: usize) -> Result<()> {
                 if more > self.capacity() - self.len() {
@@ -53,22 +53,22 @@ macro_rules! lists {
             }
 
             #[inline]
-            fn try_push(&mut self, item: $item) -> Result<()> {
+            fn try_push(&mut self, item: T) -> Result<()> {
                 self.make_room(1).map(|()| self.push(item))
             }
 
             #[inline]
-            fn try_extend_from_slice(&mut self, items: &[$item]) -> Result<()>
+            fn try_extend_from_slice(&mut self, items: &[T]) -> Result<()>
             where
-                $item: Copy,
+                T: Copy,
             {
-                self.make_room(items.len()).map(|()| self.extend_from_slice(items))
+                self.make_room(items.len()).map(|()| self.$append(items))
             }
         }
     )*};
 }
 
 lists! {
-    [T] Vec<T> => T;
-    [A: Array] SmallVec<A> => A::Item;
+    [T] Vec<T> => extend_from_slice;
+    [T, const N: usize] SmallVec<T, N> => extend_from_slice_copy;
 }

@@ -3,4 +3,5 @@
 //! Nothing here knows about UR objects.
 
 pub mod gpu;
+mod library;
 pub mod opencl;

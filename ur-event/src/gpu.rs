@@ -33,7 +33,7 @@ pub(crate) fn submit(
     command: &impl Command,
     traced: bool,
 ) -> Result<Option<Event>> {
-    let mut waits = SmallVec::<[&Point; 16]>::new();
+    let mut waits = SmallVec::<&Point, 16>::new();
     for event in enqueue.waits {
         waits.try_push(&event.native.gpu()?.end)?;
     }

@@ -37,7 +37,7 @@ pub(crate) fn submit(
     traced: bool,
 ) -> Result<Option<Event>> {
     let mut relays = Vec::new();
-    let mut waits = SmallVec::<[_; 16]>::new();
+    let mut waits = SmallVec::<_, 16>::new();
     for event in enqueue.waits {
         // A driver may hold a command back until its own queue is flushed.
         if let Some(other) = event.queue().filter(|other| *other != enqueue.queue) {

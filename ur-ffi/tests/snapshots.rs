@@ -1,13 +1,29 @@
 //! The library's outward shape. `cargo xtask gen` refreshes these snapshots.
 
 use std::fmt::Write;
+use std::process::Command;
 
 use object::{Object, ObjectSymbol};
+use serde_json::Value;
+
+/// Cargo gives a test no path to its package's library, so this asks for a build.
+fn library() -> String {
+    let build = Command::new(env!("CARGO"))
+        .args(["build", "--message-format", "json"])
+        .output()
+        .unwrap();
+    serde_json::Deserializer::from_slice(&build.stdout)
+        .into_iter::<Value>()
+        .filter_map(|message| message.unwrap()["filenames"].as_array().cloned())
+        .flatten()
+        .filter_map(|file| file.as_str().map(str::to_owned))
+        .find(|file| file.ends_with("libur_ffi.so"))
+        .unwrap_or_else(|| panic!("{}", String::from_utf8_lossy(&build.stderr)))
+}
 
 #[test]
 fn exports() {
-    let test = std::env::current_exe().unwrap();
-    let library = std::fs::read(test.with_file_name("libur_ffi.so")).unwrap();
+    let library = std::fs::read(library()).unwrap();
     let library = object::File::parse(&*library).unwrap();
     let mut names: Vec<_> = library
         .dynamic_symbols()

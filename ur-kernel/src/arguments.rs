@@ -31,7 +31,7 @@ pub struct StoredArguments(Vec<Option<Stored>>);
 
 #[derive(Clone)]
 enum Stored {
-    Value(SmallVec<[u8; INLINE]>),
+    Value(SmallVec<u8, INLINE>),
     Pointer(Addr),
     Mem(Option<Ref<Mem>>, Access),
     Lent(Weak<Mem>, Access),

@@ -36,7 +36,7 @@ pub struct Copy {
 pub struct Fill {
     pub target: Place,
     pub extent: Extent,
-    pub pattern: SmallVec<[u8; 32]>,
+    pub pattern: SmallVec<u8, 32>,
 }
 
 /// Advice about memory. Where it cannot be honoured, it does nothing.

@@ -120,7 +120,7 @@ impl Adapter {
     pub fn release(&self) -> Result<()> {
         if self
             .users
-            .fetch_update(Ordering::AcqRel, Ordering::Acquire, |users| {
+            .try_update(Ordering::AcqRel, Ordering::Acquire, |users| {
                 users.checked_sub(1)
             })
             == Ok(1)

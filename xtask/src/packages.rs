@@ -88,7 +88,7 @@ pub fn dpctl() -> Result<PathBuf> {
         .args(["-c", print_tag])
         .output()?
         .stdout;
-    let pins = ["dpctl==0.22.1", "numpy>=2.2,<3", "pytest>=8,<10"];
+    let pins = ["dpctl==0.22.1", "numpy>=2.2,<3", "pytest>=9,<10"];
     install(
         &format!("dpctl-{}", String::from_utf8(tag)?.trim()),
         &pins,

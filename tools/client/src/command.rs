@@ -53,7 +53,7 @@ impl Output for Tracked {
 #[must_use]
 pub struct Command<'a, O = Untracked> {
     queue: &'a Queue,
-    waits: SmallVec<[ur_event_handle_t; 8]>,
+    waits: SmallVec<ur_event_handle_t, 8>,
     blocking: bool,
     output: PhantomData<O>,
 }

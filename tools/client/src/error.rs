@@ -55,7 +55,9 @@ pub enum OpenError {
 impl fmt::Display for OpenError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Load(error) => error.fmt(f),
+            Self::Load(error) => {
+                fmt::Display::fmt(std::error::Error::source(error).unwrap_or(error), f)
+            }
             Self::UnknownRelease => {
                 let names: Vec<_> = RELEASES.iter().map(|release| release.name).collect();
                 write!(

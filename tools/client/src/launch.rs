@@ -99,7 +99,7 @@ impl Range {
 
     /// The launch properties in 2025.3's form.
     #[inline]
-    fn property_list(&self) -> SmallVec<[v2025_3::ur_kernel_launch_property_t; 3]> {
+    fn property_list(&self) -> SmallVec<v2025_3::ur_kernel_launch_property_t, 3> {
         use v2025_3::{
             ur_kernel_launch_property_id_t as Id, ur_kernel_launch_property_value_t as Value,
         };
@@ -290,7 +290,7 @@ impl<O: Output> Command<'_, O> {
                 };
             }
             if ur.launch_style() == LaunchStyle::WithArguments {
-                let mut list = SmallVec::<[_; 16]>::new();
+                let mut list = SmallVec::<_, 16>::new();
                 list.extend(args.into_iter().map(|(index, arg)| arg.raw(index)));
                 let (length, list) = counted(&list);
                 return range.with_chain(|chain| launch!(ur, urEnqueueKernelLaunchWithArgsExp(length, list, chain)));

@@ -86,7 +86,8 @@ impl Library {
     /// and kernel passed to this library is valid for as long as the specification requires.
     pub unsafe fn open(path: impl AsRef<OsStr>) -> Result<&'static Self, OpenError> {
         // SAFETY: the caller says that it is a UR library, whose initialisers are harmless.
-        let library = unsafe { libloading::Library::new(path) }.map_err(OpenError::Load)?;
+        let library =
+            unsafe { libloading::Library::new(path.as_ref()) }.map_err(OpenError::Load)?;
         let exports = |name: &&str| resolve::<unsafe extern "C" fn()>(&library, name).is_some();
         // Each release has an entry point that the one before it lacks.
         let release = (RELEASES.iter().rev())

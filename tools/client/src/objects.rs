@@ -305,7 +305,7 @@ impl Event {
         let Some(ur) = events.peek().map(|event| event.ur) else {
             return Ok(());
         };
-        let handles: SmallVec<[_; 8]> = events.map(Self::raw).collect();
+        let handles: SmallVec<_, 8> = events.map(Self::raw).collect();
         call!(ur, urEventWait(handles.len() as u32, handles.as_ptr()))
     }
 

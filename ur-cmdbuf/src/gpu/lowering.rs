@@ -13,11 +13,11 @@ use ur_queue::gpu::{Migrant, Sink};
 pub(super) struct Lowering<'a> {
     context: &'a Context,
     slot: usize,
-    steps: SmallVec<[Held; 1]>,
-    arguments: SmallVec<[u8; 256]>,
-    offsets: SmallVec<[u32; 16]>,
+    steps: SmallVec<Held, 1>,
+    arguments: SmallVec<u8, 256>,
+    offsets: SmallVec<u32, 16>,
     /// Each with whether the command writes it.
-    pub migrants: SmallVec<[(Arc<dyn Migrant>, bool); 4]>,
+    pub migrants: SmallVec<(Arc<dyn Migrant>, bool), 4>,
     /// Whether a graph has a kind of node for every step.
     pub fits_graph: bool,
     pub has_variable_steps: bool,

@@ -21,7 +21,7 @@ use run::{Migrants, Run};
 
 use crate::recording::{Form, Node, Recording, in_pieces};
 
-type Nodes = SmallVec<[driver::Node; 4]>;
+type Nodes = SmallVec<driver::Node, 4>;
 
 pub(crate) struct Stage {
     graph: driver::Graph,

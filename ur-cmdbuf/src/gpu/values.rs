@@ -12,8 +12,8 @@ use super::{Executable, Stage, State};
 
 pub(super) struct Packed {
     shape: Shape,
-    arguments: SmallVec<[u8; 64]>,
-    offsets: SmallVec<[u32; 8]>,
+    arguments: SmallVec<u8, 64>,
+    offsets: SmallVec<u32, 8>,
 }
 
 impl Packed {

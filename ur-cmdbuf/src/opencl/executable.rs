@@ -35,7 +35,7 @@ impl Executable {
         let mut ends = Vec::<Option<u32>>::new();
         for node in nodes {
             let earlier = node.after.iter().filter(|_| !in_order);
-            let mut after = SmallVec::<[u32; 4]>::new();
+            let mut after = SmallVec::<u32, 4>::new();
             after.try_extend(
                 earlier.filter_map(|&index| ends[(index as usize).checked_sub(first)?]),
             )?;
@@ -44,7 +44,7 @@ impl Executable {
             let mut launch = None;
             lower(&*node.command, context, slot, &mut |step| {
                 let (point, mutable) = buffer.add(&step, &after)?;
-                (after, launch) = (SmallVec::from_elem(point, 1), mutable);
+                (after, launch) = (SmallVec::from([point]), mutable);
                 Ok(())
             })?;
             ends.push(match *after {
@@ -120,7 +120,7 @@ impl Executable {
 /// An argument as the driver takes it.
 #[derive(PartialEq)]
 enum Value {
-    Bytes(SmallVec<[u8; 24]>),
+    Bytes(SmallVec<u8, 24>),
     Local(usize),
     Pointer(ur_core::Addr),
 }
@@ -129,7 +129,7 @@ impl Value {
     fn all_of(launch: &KeptLaunch) -> Result<Vec<(usize, Self)>> {
         let mut values = Vec::new();
         launch.arguments.visit(&mut |index, argument| {
-            let handle = |native: usize| Self::Bytes(SmallVec::from_slice(&native.to_ne_bytes()));
+            let handle = |native: usize| Self::Bytes(SmallVec::from(native.to_ne_bytes()));
             let value = match argument {
                 Argument::Value(bytes) => Self::Bytes(bytes.into()),
                 Argument::Local(size) => Self::Local(size),

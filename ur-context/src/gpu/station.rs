@@ -170,7 +170,7 @@ impl Station {
         }
     }
 
-    pub(super) fn busy(&self) -> SmallVec<[Arc<Lane>; 4]> {
+    pub(super) fn busy(&self) -> SmallVec<Arc<Lane>, 4> {
         let mut busy = self.busy_lanes.lock();
         busy.retain(|lane| {
             // Unlisted before it is looked at, so that a write which we miss lists it again.

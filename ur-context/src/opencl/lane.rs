@@ -219,7 +219,7 @@ pub(super) fn sweep_remains() {
 pub(super) fn is_known_idle(context: usize) -> bool {
     sweep_remains();
     // Dropped after the lock, since the last release of a queue may block.
-    let lanes: SmallVec<[_; 16]>;
+    let lanes: SmallVec<_, 16>;
     let everything = EVERYTHING.lock();
     lanes = everything
         .lanes

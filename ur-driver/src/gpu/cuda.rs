@@ -13,10 +13,8 @@ const LIBRARY: &str = "libcuda.so.1";
 
 pub(super) fn load() -> Result<Driver> {
     // SAFETY: the driver may be loaded at any time.
-    let library =
-        unsafe { Library::new(LIBRARY) }.map_err(|error| error!(ERROR_UNINITIALIZED, "{error}"))?;
-    // It starts threads and registers exit handlers, so it must stay.
-    let library: &'static Library = Box::leak(Box::new(library));
+    let library = unsafe { crate::library::open(LIBRARY) }
+        .map_err(|cause| error!(ERROR_UNINITIALIZED, "{cause}"))?;
 
     let mut version = 0;
     // SAFETY: the library is the driver, and the call writes one integer.

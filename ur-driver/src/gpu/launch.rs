@@ -45,7 +45,7 @@ impl LaunchOptions {
         *self == Self::default()
     }
 
-    pub(super) fn attributes(&self) -> SmallVec<[CUlaunchAttribute; 3]> {
+    pub(super) fn attributes(&self) -> SmallVec<CUlaunchAttribute, 3> {
         use CUlaunchAttributeID::*;
         let attribute = |id, words: [u32; 3]| {
             let mut pad = [0; 64];
@@ -81,7 +81,7 @@ impl Launch<'_> {
     /// Calls `consume` with the driver's description, whose pointers last for that call.
     #[inline]
     pub(super) fn with_raw<T>(&self, consume: impl FnOnce(&CUDA_KERNEL_NODE_PARAMS) -> T) -> T {
-        let mut pointers = SmallVec::<[*mut c_void; 128]>::new();
+        let mut pointers = SmallVec::<*mut c_void, 128>::new();
         pointers.extend(
             self.offsets
                 .iter()

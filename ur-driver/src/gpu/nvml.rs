@@ -16,7 +16,7 @@ const NO_PERMISSION: c_int = 4;
 
 type Card = *mut c_void;
 
-static LIBRARY: LazyLock<Option<Library>> = LazyLock::new(|| {
+static LIBRARY: LazyLock<Option<&'static Library>> = LazyLock::new(|| {
     start()
         .inspect_err(|error| log!(info, Backend::Cuda, "NVML is not available: {error}"))
         .ok()
@@ -32,10 +32,10 @@ macro_rules! nvml {
     };
 }
 
-fn start() -> Result<Library> {
+fn start() -> Result<&'static Library> {
     // SAFETY: the library may be loaded at any time, and its first call takes no arguments.
     unsafe {
-        let library = Library::new("libnvidia-ml.so.1")
+        let library = crate::library::open("libnvidia-ml.so.1")
             .map_err(|cause| error!(ERROR_UNINITIALIZED, "{cause}"))?;
         nvml!(library, nvmlInit_v2()).map(|()| library)
     }

@@ -20,10 +20,8 @@ pub fn api() -> &'static Api {
 
 pub(super) fn load() -> Result<()> {
     // SAFETY: the loader may be opened at any time.
-    let library =
-        unsafe { Library::new(LIBRARY) }.map_err(|error| error!(ERROR_UNINITIALIZED, "{error}"))?;
-    // Its drivers start threads and register exit handlers, so it must stay.
-    let library = Box::leak(Box::new(library));
+    let library = unsafe { crate::library::open(LIBRARY) }
+        .map_err(|cause| error!(ERROR_UNINITIALIZED, "{cause}"))?;
     // SAFETY: the library is the loader.
     API.get_or_init(|| unsafe { Api::resolve(library) });
     Ok(())

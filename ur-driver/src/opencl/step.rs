@@ -112,7 +112,7 @@ impl Step<'_> {
         blocking: bool,
         mark: bool,
     ) -> Result<Option<Event>> {
-        let (events, mut waits) = (waits, smallvec::SmallVec::<[_; 16]>::new());
+        let (events, mut waits) = (waits, smallvec::SmallVec::<_, 16>::new());
         waits.try_extend(events.iter().map(|event| event.raw()))?;
         let mut event = ptr::null_mut();
         let call = Call {

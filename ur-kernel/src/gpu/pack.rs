@@ -60,9 +60,9 @@ pub(crate) fn launch(launch: &Launch, sink: &mut dyn Sink) -> Result<()> {
     };
     let count = signature.sizes.len();
     let end = signature.offsets[count] as usize;
-    let mut bytes = SmallVec::<[u8; 4096 + 16]>::new();
+    let mut bytes = SmallVec::<u8, { 4096 + 16 }>::new();
     bytes.resize(end + OFFSET_SIZE, 0);
-    let mut given = SmallVec::<[Given; 128]>::new();
+    let mut given = SmallVec::<Given, 128>::new();
     given.resize(count, Given::Not);
     let mut images = ImageArguments::default();
 

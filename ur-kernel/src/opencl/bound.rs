@@ -21,7 +21,7 @@ pub(super) struct Bound {
 #[derive(Clone, Default)]
 struct Slot {
     held: Held,
-    bytes: SmallVec<[u8; 32]>,
+    bytes: SmallVec<u8, 32>,
     /// The last launch that gave it.
     round: u64,
 }

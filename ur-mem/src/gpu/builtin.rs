@@ -14,10 +14,10 @@ pub fn launch(
     threads: usize,
     arguments: &[&[u8]],
 ) -> Result<()> {
-    let (mut bytes, mut offsets) = (SmallVec::<[u8; 512]>::new(), SmallVec::<[u32; 8]>::new());
+    let (mut bytes, mut offsets) = (SmallVec::<u8, 512>::new(), SmallVec::<u32, 8>::new());
     for argument in arguments {
         offsets.push(bytes.len() as u32);
-        bytes.extend_from_slice(argument);
+        bytes.extend_from_slice_copy(argument);
     }
     let (grid, block) = ([threads.div_ceil(BLOCK) as u32, 1, 1], [BLOCK as u32, 1, 1]);
     let shape = Shape {

@@ -75,7 +75,7 @@ fn allocate(
         None => ledger.devices[queue.slot].current(),
     };
     let waited = enqueue.waits.iter().filter_map(|event| Position::of(event));
-    let mut follows = SmallVec::<[_; 4]>::new();
+    let mut follows = SmallVec::<_, 4>::new();
     follows.try_extend(Position::end_of(queue).into_iter().chain(waited))?;
     let start = ledger.lend(
         context,

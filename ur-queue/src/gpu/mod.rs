@@ -139,7 +139,7 @@ impl Queue {
 impl Drop for Queue {
     fn drop(&mut self) {
         // The first lane goes back last, to be the next queue's first with its graphs.
-        let lanes: smallvec::SmallVec<[_; 1]> = self.lanes().cloned().collect();
+        let lanes: smallvec::SmallVec<_, 1> = self.lanes().cloned().collect();
         lanes
             .into_iter()
             .rev()

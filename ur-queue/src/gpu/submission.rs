@@ -83,7 +83,7 @@ struct Submission<'a, 'r> {
     queue: &'a Queue,
     request: &'r Request<'r>,
     /// What the command follows besides its wait list.
-    further_waits: SmallVec<[Point; 1]>,
+    further_waits: SmallVec<Point, 1>,
     /// The index of its lane, where that is settled beforehand.
     index: Option<usize>,
     /// Opened by the first step, so that the command can prepare without the lane's lock.
@@ -205,7 +205,7 @@ impl<'a> Submission<'a, '_> {
 fn needed_waits<'p>(
     lane: &Arc<Lane>,
     all: impl Iterator<Item = &'p Point>,
-    needed: &mut SmallVec<[&'p Point; 16]>,
+    needed: &mut SmallVec<&'p Point, 16>,
 ) {
     let lane_of = |point: &Point| point.lane().map(Arc::as_ptr);
     needed.extend(

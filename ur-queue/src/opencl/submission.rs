@@ -261,7 +261,7 @@ impl Submission<'_> {
         let is_loose = is_unordered && matches!(step, Step::Marker) && !waits.is_empty();
         let event = match is_loose.then(|| self.pending_barrier()).flatten() {
             Some(barrier) => {
-                let mut all = SmallVec::<[_; 8]>::new();
+                let mut all = SmallVec::<_, 8>::new();
                 all.try_extend(waits.iter().copied().chain([&barrier]))?;
                 step.enqueue(self.platform, &self.lane.raw, &all, blocks, mark)
             }

@@ -73,74 +73,74 @@ impl ur_structure_type_t {
 pub struct ur_structure_type_t(pub ::core::ffi::c_uint);
 pub type ur_bool_t = u8;
 #[repr(C)]
-#[derive(Debug, Copy, Clone)]
+#[derive(Debug)]
 pub struct ur_loader_config_handle_t_ {
     _unused: [u8; 0],
 }
 pub type ur_loader_config_handle_t = *mut ur_loader_config_handle_t_;
 #[repr(C)]
-#[derive(Debug, Copy, Clone)]
+#[derive(Debug)]
 pub struct ur_adapter_handle_t_ {
     _unused: [u8; 0],
 }
 pub type ur_adapter_handle_t = *mut ur_adapter_handle_t_;
 #[repr(C)]
-#[derive(Debug, Copy, Clone)]
+#[derive(Debug)]
 pub struct ur_platform_handle_t_ {
     _unused: [u8; 0],
 }
 pub type ur_platform_handle_t = *mut ur_platform_handle_t_;
 #[repr(C)]
-#[derive(Debug, Copy, Clone)]
+#[derive(Debug)]
 pub struct ur_device_handle_t_ {
     _unused: [u8; 0],
 }
 pub type ur_device_handle_t = *mut ur_device_handle_t_;
 #[repr(C)]
-#[derive(Debug, Copy, Clone)]
+#[derive(Debug)]
 pub struct ur_context_handle_t_ {
     _unused: [u8; 0],
 }
 pub type ur_context_handle_t = *mut ur_context_handle_t_;
 #[repr(C)]
-#[derive(Debug, Copy, Clone)]
+#[derive(Debug)]
 pub struct ur_event_handle_t_ {
     _unused: [u8; 0],
 }
 pub type ur_event_handle_t = *mut ur_event_handle_t_;
 #[repr(C)]
-#[derive(Debug, Copy, Clone)]
+#[derive(Debug)]
 pub struct ur_program_handle_t_ {
     _unused: [u8; 0],
 }
 pub type ur_program_handle_t = *mut ur_program_handle_t_;
 #[repr(C)]
-#[derive(Debug, Copy, Clone)]
+#[derive(Debug)]
 pub struct ur_kernel_handle_t_ {
     _unused: [u8; 0],
 }
 pub type ur_kernel_handle_t = *mut ur_kernel_handle_t_;
 #[repr(C)]
-#[derive(Debug, Copy, Clone)]
+#[derive(Debug)]
 pub struct ur_queue_handle_t_ {
     _unused: [u8; 0],
 }
 pub type ur_queue_handle_t = *mut ur_queue_handle_t_;
 pub type ur_native_handle_t = usize;
 #[repr(C)]
-#[derive(Debug, Copy, Clone)]
+#[derive(Debug)]
 pub struct ur_sampler_handle_t_ {
     _unused: [u8; 0],
 }
 pub type ur_sampler_handle_t = *mut ur_sampler_handle_t_;
 #[repr(C)]
-#[derive(Debug, Copy, Clone)]
+#[derive(Debug)]
 pub struct ur_mem_handle_t_ {
     _unused: [u8; 0],
 }
 pub type ur_mem_handle_t = *mut ur_mem_handle_t_;
 #[repr(C)]
-#[derive(Debug, Copy, Clone)]
+#[derive(Debug)]
 pub struct ur_physical_mem_handle_t_ {
     _unused: [u8; 0],
 }
@@ -1621,7 +1621,7 @@ impl ::core::ops::BitAndAssign for ur_usm_advice_flag_t {
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct ur_usm_advice_flag_t(pub ::core::ffi::c_uint);
 #[repr(C)]
-#[derive(Debug, Copy, Clone)]
+#[derive(Debug)]
 pub struct ur_usm_pool_handle_t_ {
     _unused: [u8; 0],
 }
@@ -2693,13 +2693,13 @@ impl Default for ur_usm_pool_buffer_desc_t {
 pub type ur_exp_image_native_handle_t = usize;
 pub type ur_exp_image_mem_native_handle_t = usize;
 #[repr(C)]
-#[derive(Debug, Copy, Clone)]
+#[derive(Debug)]
 pub struct ur_exp_external_mem_handle_t_ {
     _unused: [u8; 0],
 }
 pub type ur_exp_external_mem_handle_t = *mut ur_exp_external_mem_handle_t_;
 #[repr(C)]
-#[derive(Debug, Copy, Clone)]
+#[derive(Debug)]
 pub struct ur_exp_external_semaphore_handle_t_ {
     _unused: [u8; 0],
 }
@@ -3116,13 +3116,13 @@ impl Default for ur_exp_command_buffer_desc_t {
 }
 pub type ur_exp_command_buffer_sync_point_t = u32;
 #[repr(C)]
-#[derive(Debug, Copy, Clone)]
+#[derive(Debug)]
 pub struct ur_exp_command_buffer_handle_t_ {
     _unused: [u8; 0],
 }
 pub type ur_exp_command_buffer_handle_t = *mut ur_exp_command_buffer_handle_t_;
 #[repr(C)]
-#[derive(Debug, Copy, Clone)]
+#[derive(Debug)]
 pub struct ur_exp_command_buffer_command_handle_t_ {
     _unused: [u8; 0],
 }
@@ -3422,13 +3422,13 @@ impl Default for ur_exp_event_desc_t {
     }
 }
 #[repr(C)]
-#[derive(Debug, Copy, Clone)]
+#[derive(Debug)]
 pub struct ur_exp_graph_handle_t_ {
     _unused: [u8; 0],
 }
 pub type ur_exp_graph_handle_t = *mut ur_exp_graph_handle_t_;
 #[repr(C)]
-#[derive(Debug, Copy, Clone)]
+#[derive(Debug)]
 pub struct ur_exp_executable_graph_handle_t_ {
     _unused: [u8; 0],
 }

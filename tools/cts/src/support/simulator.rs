@@ -41,7 +41,7 @@ pub fn loaded_driver(backend: ur_backend_t) -> Option<&'static Library> {
     // SAFETY: with `RTLD_NOLOAD` no initialiser runs.
     let library = names
         .iter()
-        .find_map(|name| unsafe { Library::open(Some(name), RTLD_NOW | libc::RTLD_NOLOAD) }.ok());
+        .find_map(|name| unsafe { Library::open(Some(*name), RTLD_NOW | libc::RTLD_NOLOAD) }.ok());
     let library = &*Box::leak(Box::new(library?));
     found.push((backend, library));
     Some(library)

@@ -138,7 +138,7 @@ pub fn a_cubin_runs(t: &Test) -> Outcome {
 pub fn a_binary_goes_out_and_back_in(t: &Test) -> Outcome {
     let program = t.program()?;
     let sizes: Vec<usize> = program.list(ur_program_info_t::BINARY_SIZES)?;
-    assert!(matches!(sizes[..], [size] if size > 0), "{sizes:?}");
+    std::assert_matches!(sizes[..], [size] if size > 0);
     let mut binary = vec![0u8; sizes[0]];
     let mut destinations = [binary.as_mut_ptr()];
     program.query(

@@ -23,7 +23,7 @@ fn read(image: &[u8]) -> Option<(Vec<String>, u8)> {
         let name = symbols.symbol_name(Little, symbol).ok()?;
         Some(String::from_utf8_lossy(name.strip_suffix(b".kd")?).into_owned())
     });
-    (header.e_type(Little) == ET_DYN).then(|| (names.collect(), header.e_flags(Little) as u8))
+    (header.e_type(Little) == ET_DYN).then(|| (names.collect(), header.e_flags(Little).0 as u8))
 }
 
 fn twin_of(kernels: &[String]) -> Option<String> {

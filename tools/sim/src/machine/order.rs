@@ -50,7 +50,7 @@ impl Scheduler {
     }
 
     /// Mostly visits the branch with the latest command first.
-    fn enter(&mut self, stack: &mut Vec<Step>, mut ids: SmallVec<[OpId; 2]>) {
+    fn enter(&mut self, stack: &mut Vec<Step>, mut ids: SmallVec<OpId, 2>) {
         ids.retain(|id| self.ops.contains_key(id));
         if ids.len() > 1 {
             ids.sort_by_cached_key(|id| self.ops[id].latest_command);
@@ -68,7 +68,7 @@ impl Scheduler {
         if op.footprint.is_empty() {
             return racers;
         }
-        let mut dependents = SmallVec::<[OpId; LOOK_AHEAD + 1]>::from_elem(id, 1);
+        let mut dependents = SmallVec::<OpId, { LOOK_AHEAD + 1 }>::from([id]);
         for (&later_id, later) in self.ops.range(id + 1..).take(LOOK_AHEAD) {
             if later
                 .after

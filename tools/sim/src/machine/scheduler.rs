@@ -30,7 +30,7 @@ pub fn in_host_function() -> bool {
 }
 
 pub struct Op {
-    pub after: SmallVec<[OpId; 2]>,
+    pub after: SmallVec<OpId, 2>,
     pub footprint: Footprint,
     /// Itself, or for a mere marker the latest command that it waits for.
     pub latest_command: OpId,
@@ -85,7 +85,7 @@ impl Sim {
         after: impl IntoIterator<Item = OpId>,
         work: Work,
     ) -> OpId {
-        let after: SmallVec<[OpId; 2]> = after
+        let after: SmallVec<OpId, 2> = after
             .into_iter()
             .filter(|&id| self.is_pending(id))
             .collect();

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::capture::Frontier;
 use super::context::this_thread;
@@ -96,14 +96,17 @@ impl State {
     }
 
     /// What the stream's next work would wait for.
-    pub(super) fn predecessors(&mut self, stream: Handle) -> Result<SmallVec<[OpId; 2]>> {
+    pub(super) fn predecessors(&mut self, stream: Handle) -> Result<SmallVec<OpId, 2>> {
         let &Stream {
             context,
             blocking,
             last,
             ..
         } = self.streams.get(stream)?;
-        let (legacy, mut after) = (self.contexts.get(context)?.legacy_stream, smallvec![last]);
+        let (legacy, mut after) = (
+            self.contexts.get(context)?.legacy_stream,
+            SmallVec::from([last]),
+        );
         if stream == legacy {
             self.refuse_if_capturing(
                 |each| each.context == context && each.blocking,

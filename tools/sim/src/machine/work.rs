@@ -41,7 +41,7 @@ pub enum Work {
 }
 
 /// The addresses that work is known to use, and whether it may write them.
-pub type Footprint = SmallVec<[(Range<u64>, bool); 2]>;
+pub type Footprint = SmallVec<(Range<u64>, bool), 2>;
 
 /// A context's view of the machine.
 struct View<'a>(&'a State, Handle);

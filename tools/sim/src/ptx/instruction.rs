@@ -307,8 +307,8 @@ pub struct Instruction {
     pub saturate: bool,
     /// Runs only if the register's truth equals the flag.
     pub guard: Option<(u32, bool)>,
-    pub outputs: SmallVec<[u32; 4]>,
-    pub inputs: SmallVec<[Operand; 3]>,
+    pub outputs: SmallVec<u32, 4>,
+    pub inputs: SmallVec<Operand, 3>,
     /// Added to the address, which is the first input.
     pub offset: u64,
     pub opcode: Box<str>,

@@ -61,7 +61,7 @@ impl Replays {
             return None;
         }
         // The whole run, or a power of two of it.
-        let mut candidates = SmallVec::<[(usize, u64); 8]>::new();
+        let mut candidates = SmallVec::<(usize, u64), 8>::new();
         let mut hasher = FxHasher::default();
         for (length, launch) in (1usize..).zip(run.clone()) {
             launch.shape.function.hash(&mut hasher);

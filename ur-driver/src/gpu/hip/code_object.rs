@@ -50,7 +50,7 @@ impl CodeObject {
                 let note = note.map_err(malformed)?;
                 unread = (unread.checked_sub(note.desc().len() + 1))
                     .ok_or_else(|| malformed("its notes overlap"))?;
-                if note.name() == b"AMDGPU" && note.n_type(Little) == METADATA_NOTE {
+                if note.name() == b"AMDGPU" && note.n_type(Little).0 == METADATA_NOTE {
                     object.add(note.desc(), device)?;
                 }
             }

@@ -73,14 +73,14 @@ use hip;
 /// Newest first. Older runtimes number their enums and lay out their structures otherwise.
 const LIBRARIES: [&str; 2] = ["libamdhip64.so.7", "libamdhip64.so.6"];
 
-/// Opens the first of `names` that can be, for good: ROCm starts threads and exit handlers.
+/// Opens the first of `names` that can be.
 fn open(names: &[&str]) -> Result<&'static Library> {
     let mut failures = Vec::new();
     for name in names {
         // SAFETY: ROCm's libraries may be loaded at any time.
-        match unsafe { Library::new(name) } {
-            Ok(library) => return Ok(Box::leak(Box::new(library))),
-            Err(failure) => failures.push(failure.to_string()),
+        match unsafe { crate::library::open(name) } {
+            Ok(library) => return Ok(library),
+            Err(failure) => failures.push(failure),
         }
     }
     Err(error!(

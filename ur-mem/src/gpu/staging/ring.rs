@@ -65,7 +65,7 @@ impl Ring {
         let take = |next| (next < ready).then_some(next + 1);
         let Ok(index) = self
             .next
-            .fetch_update(Ordering::AcqRel, Ordering::Relaxed, take)
+            .try_update(Ordering::AcqRel, Ordering::Relaxed, take)
         else {
             return false;
         };
