@@ -162,5 +162,5 @@ fn aligned(name: &str, fields: &[String]) -> String {
         .iter()
         .map(|figure| format!(" {figure:>7}"))
         .collect();
-    format!("{name:<17}{figures}  {target:<15} {met}")
+    format!("{name:<24}{figures}  {target:<15} {met}")
 }

@@ -16,6 +16,12 @@ pub fn heap_bytes() -> usize {
     counters.uordblks + counters.hblkhd
 }
 
+/// What it has freed, and the C library keeps for reuse.
+pub fn spare_heap_bytes() -> usize {
+    // SAFETY: it only reads counters.
+    unsafe { libc::mallinfo2() }.fordblks
+}
+
 /// How many allocations the adapter's own code makes on this thread during `body`.
 pub fn allocations_in<T>(body: impl FnOnce() -> T) -> (usize, T) {
     COUNT.set(Some(0));

@@ -3,6 +3,7 @@
 use ur_mem_flags_t as Flags;
 
 use crate::prelude::*;
+use crate::support::heap::heap_bytes;
 
 pub fn queries_conform(t: &Test) -> Outcome {
     let origin = t.sub_buffer_alignment()?;
@@ -243,17 +244,11 @@ pub fn a_chain_of_properties_is_accepted_and_leaks_nothing(t: &Once) -> Outcome 
     };
     t.require_usm(Kind::Device)?;
     (0..20).try_for_each(|_| round())?;
-    let before = heap_in_use();
+    let before = heap_bytes();
     (0..200).try_for_each(|_| round())?;
-    let grown = heap_in_use().saturating_sub(before);
+    let grown = heap_bytes().saturating_sub(before);
     assert!(grown < 200 * 4096 / 2, "the heap grew by {grown} bytes");
     Ok(())
-}
-
-fn heap_in_use() -> usize {
-    // SAFETY: it has no preconditions.
-    let heap = unsafe { libc::mallinfo2() };
-    heap.uordblks + heap.hblkhd
 }
 
 /// OpenCL's blocking write promises only that its source has been read.

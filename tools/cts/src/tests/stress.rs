@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::harness::outcome::Stop;
 use crate::prelude::*;
-use crate::support::heap::heap_bytes;
+use crate::support::heap::{heap_bytes, spare_heap_bytes};
 use crate::support::scenarios::{SCENARIOS, Scene};
 
 const SOAK_THREADS: usize = 16;
@@ -131,7 +131,7 @@ fn report_objects(adapters: &[Adapter]) -> Outcome {
     Ok(())
 }
 
-/// Prints episodes, and resident, heap and device bytes for each round.
+/// Prints episodes, and resident, heap, device and spare heap bytes for each round.
 pub fn mix_commands(process: &Process) -> Outcome {
     let session = process.open()?;
     let (threads, rounds, length) = match std::env::var("SOAK")?.parse()? {
@@ -151,7 +151,10 @@ pub fn mix_commands(process: &Process) -> Outcome {
     let adapters = &session.adapters;
     shared.run(threads, rounds, length, |episodes| {
         let (resident, heap, device) = (resident_bytes()?, heap_bytes(), device_bytes(&t));
-        println!("{episodes} {resident} {heap} {device}");
+        println!(
+            "{episodes} {resident} {heap} {device} {}",
+            spare_heap_bytes()
+        );
         report_objects(adapters)
     })?;
     drop(shared);
@@ -195,16 +198,16 @@ pub fn many_threads_mix_commands(t: &Once) -> Outcome {
         printed.stderr
     );
 
-    println!("episodes  resident MiB  heap MiB  device MiB  UR objects  native objects");
+    println!("episodes  resident MiB  heap MiB  spare MiB  device MiB  UR objects  native objects");
     let mut columns: [Vec<u64>; 5] = Default::default();
     for (line, (ur, native, kinds)) in printed.stdout.lines().zip(objects) {
         let numbers = line
             .split(' ')
             .map(str::parse)
             .collect::<Result<Vec<u64>, _>>()?;
-        let [resident, heap, device] = [1, 2, 3].map(|column| numbers[column] >> 20);
+        let [resident, heap, device, spare] = [1, 2, 3, 4].map(|column| numbers[column] >> 20);
         println!(
-            "{:8}  {resident:12}  {heap:8}  {device:10}  {ur:10}  {native:6}{kinds}",
+            "{:8}  {resident:12}  {heap:8}  {spare:9}  {device:10}  {ur:10}  {native:6}{kinds}",
             numbers[0]
         );
         columns
