@@ -7,6 +7,7 @@ pub mod clock;
 mod error;
 mod fallible;
 pub mod fork;
+pub mod host_copy;
 pub mod leaks;
 pub mod log;
 mod object;

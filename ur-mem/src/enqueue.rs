@@ -14,7 +14,9 @@ use crate::{Copy, Fill, Hint, HintKind, Mem, Place, gpu};
 
 #[doc(alias = "urEnqueueUSMMemcpy")]
 pub fn usm_copy(enqueue: Enqueue, blocking: bool, dst: Addr, src: Addr, size: usize) -> Result<()> {
-    if gpu::try_copy(&enqueue, blocking, dst, src, size)? {
+    if gpu::try_copy(&enqueue, blocking, dst, src, size)?
+        || crate::opencl::try_copy(&enqueue, blocking, dst, src, size)?
+    {
         return match enqueue.event.is_wanted() {
             true => enqueue.submit(Kind::USM_MEMCPY, &Empty::COMMAND),
             false => Ok(()),

@@ -16,6 +16,7 @@ pub struct Device {
     pub raw: driver::Device,
     pub kind: Kind,
     pub memory: usize,
+    pub compute_units: u32,
     /// The size of one allocation, at most.
     pub largest_allocation: usize,
     /// The `CL_QUEUE_*` flags that a host queue may have.
@@ -44,10 +45,12 @@ impl Device {
         let largest_allocation = raw.info(CL_DEVICE_MAX_MEM_ALLOC_SIZE).value::<u64>()? as usize;
         let memory = raw.info(CL_DEVICE_GLOBAL_MEM_SIZE).value::<u64>()? as usize;
         let queue_flags = raw.info(CL_DEVICE_QUEUE_ON_HOST_PROPERTIES).value()?;
+        let compute_units = raw.info(CL_DEVICE_MAX_COMPUTE_UNITS).value()?;
         let is_intel_cpu = raw.is_intel_cpu();
         Ok(Self {
             platform,
             memory,
+            compute_units,
             forgets_barriers: platform.is_pocl,
             fills_slowly: is_intel_cpu,
             replays_slowly: is_intel_cpu,

@@ -5,6 +5,7 @@ mod copy;
 mod fill;
 mod image;
 mod map;
+mod shortcut;
 
 use ur_core::{Backend, Result, log};
 use ur_driver::opencl::{Operand, Step};
@@ -18,6 +19,7 @@ pub(crate) use copy::copy;
 pub(crate) use fill::fill;
 pub(crate) use image::{check_image, copy_image};
 pub(crate) use map::{map, unmap};
+pub(crate) use shortcut::try_copy;
 
 fn operand(place: &Place) -> Result<Operand<'_>> {
     Ok(match &place.base {

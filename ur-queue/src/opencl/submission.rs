@@ -168,6 +168,19 @@ impl Submission<'_> {
         if self.has_steps || !(orders || mark || blocking) {
             return Ok(());
         }
+        // A marker would have to be handed to one of the driver's threads and back.
+        let is_over = self.platform.usm_is_system_memory
+            && matches!(ordering, Ordering::Free(_))
+            && waits.is_empty()
+            && self.lane.is_known_idle()
+            && self.lane.kind.flags & CL_QUEUE_PROFILING_ENABLE == 0;
+        if is_over {
+            let end = self
+                .last
+                .insert(Event::user(&self.context.native.opencl()?.raw)?);
+            self.has_waited = true;
+            return end.signal(CL_COMPLETE);
+        }
         self.step(if ordering == Ordering::Barrier {
             Step::Barrier
         } else {
@@ -175,27 +188,31 @@ impl Submission<'_> {
         })
     }
 
-    /// Makes a blocking copy a [`Step::SystemCopy`] if it can start at once. No free has to know of
-    /// that one, and behind other work it would take longer to wait for.
+    /// Makes a copy a [`Step::SystemCopy`] if the driver's free need not know of it: it is between
+    /// USM of ours, or it starts at once and ends within the call.
     #[inline]
-    fn cheapest<'s>(&self, step: Step<'s>) -> Step<'s> {
-        match step {
-            Step::Copy {
-                target: (Operand::Address(target), to),
-                source: (Operand::Address(source), from),
+    fn cheapest<'s>(&self, step: Step<'s>) -> Result<Step<'s>> {
+        let Step::Copy {
+            target: (Operand::Address(target), to),
+            source: (Operand::Address(source), from),
+            size,
+        } = step
+        else {
+            return Ok(step);
+        };
+        let context = self.context.native.opencl()?;
+        let is_brief =
+            self.request.blocking && self.request.waits.is_empty() && self.lane.is_known_idle();
+        let may_hide = self.platform.usm_is_system_memory
+            && (is_brief || (context.hides_use_of(target) && context.hides_use_of(source)));
+        Ok(match may_hide {
+            true => Step::SystemCopy {
+                target: target + to,
+                source: source + from,
                 size,
-            } if self.platform.usm_is_system_memory
-                && self.request.waits.is_empty()
-                && self.lane.is_known_idle() =>
-            {
-                Step::SystemCopy {
-                    target: target + to,
-                    source: source + from,
-                    size,
-                }
-            }
-            step => step,
-        }
+            },
+            false => step,
+        })
     }
 
     fn pending_barrier(&self) -> Option<Event> {
@@ -241,7 +258,7 @@ impl Submission<'_> {
             None
         };
         let blocks = turn.is_some();
-        let step = if blocks { self.cheapest(step) } else { step };
+        let step = self.cheapest(step)?;
         let is_unordered = !self.lane.is_in_order();
         let mut raised =
             (is_unordered && matches!(step, Step::Barrier)).then(|| self.barrier.lock());

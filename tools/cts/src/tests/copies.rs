@@ -1,6 +1,7 @@
 //! Copies of USM and plain memory, in one and two dimensions.
 
 use crate::prelude::*;
+use crate::support::tasks::when;
 
 fn pairs() -> impl Iterator<Item = (Kind, Kind)> {
     ALL_KINDS
@@ -65,6 +66,30 @@ pub fn a_few_words_cross_an_idle_device_exactly(t: &Test) -> Outcome {
                 .wait()?;
             assert_same(&back, &patched(&[0xEE; ROOM], odd, &data), ("down", size));
         }
+    }
+    Ok(())
+}
+
+/// The adapter may make such a copy itself, and so have no driver's event for it.
+pub fn the_event_of_a_copy_on_an_idle_queue_is_like_any_other(t: &Test) -> Outcome {
+    let other = t.queue()?;
+    for queue in t.queues()? {
+        let data = noise(3, 64);
+        let (device, seen) = (t.zeroed(Kind::Device, 16)?, t.zeroed(Kind::Host, 16)?);
+        queue.finish()?;
+        let event = queue.tracked().copy(&device, &data[..], 64)?;
+        assert_eq!(
+            event.info::<ur_queue_handle_t>(ur_event_info_t::COMMAND_QUEUE)?,
+            queue.raw()
+        );
+        let (sender, called) = std::sync::mpsc::channel();
+        when(&event, ur_execution_info_t::COMPLETE, move || {
+            _ = sender.send(())
+        })?;
+        other.after([&event]).blocking().copy(&seen, &device, 64)?;
+        assert_same(&seen.bytes()?, &data, "behind its event");
+        called.recv_timeout(std::time::Duration::from_secs(30))?;
+        assert!(event.is_complete()?);
     }
     Ok(())
 }
@@ -166,6 +191,12 @@ pub fn large_plain_copies_are_exact_at_odd_sizes(t: &Once) -> Outcome {
             &back.bytes()?,
             &patched(before, 5, &source[1..][..size]),
             ("from the device", size),
+        );
+        queue.blocking().copy(back.at(2), &source[..], size + 9)?;
+        assert_same(
+            &back.bytes()?,
+            &patched(before, 2, &source[..size + 9]),
+            ("on an idle queue", size),
         );
     }
     Ok(())

@@ -8,7 +8,7 @@ mod ring;
 mod uncached;
 
 use ur_context::gpu::{Block, Depot, Outcome};
-use ur_core::{Addr, Result, settings};
+use ur_core::{Addr, Result, host_copy, settings};
 use ur_driver::gpu::{MemoryKind, Stream, Transfer};
 
 use ring::Ring;
@@ -31,7 +31,7 @@ impl Job {
     pub fn run(self, depot: &Depot, stream: &Stream) -> Result<Outcome> {
         if self.plain_source && self.plain_target {
             stream.synchronize()?;
-            copy_on_host(self.target, self.source, self.size);
+            host_copy::plain(self.target, self.source, self.size);
             return Ok(Outcome::Idle);
         }
         let parallel = self.size >= PARALLEL_FROM;
@@ -66,7 +66,7 @@ impl Job {
     /// Ends a download whose data the stream is putting in `pinned`.
     pub fn collect(self, pinned: Block, depot: &Depot, stream: &Stream) -> Result<Outcome> {
         stream.synchronize()?;
-        copy_on_host(self.target, pinned.start(), self.size);
+        host_copy::plain(self.target, pinned.start(), self.size);
         depot.free(pinned);
         Ok(Outcome::Idle)
     }
@@ -85,9 +85,4 @@ pub fn pinned_block(depot: &Depot, size: usize) -> Option<Block> {
     settings::get()
         .caching
         .then(|| depot.allocate(MemoryKind::Host, size).ok())?
-}
-
-fn copy_on_host(target: Addr, source: Addr, size: usize) {
-    // SAFETY: each end is a block of ours, or plain memory that the program vouches for.
-    unsafe { std::ptr::copy::<u8>(source.pointer(), target.pointer(), size) };
 }

@@ -4,10 +4,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use ur_core::{Addr, Result};
+use ur_core::{Addr, Result, host_copy};
 use ur_driver::gpu::{Event, EventKind, Stream, Transfer};
 
-use super::{Job, copy_on_host, helpers, uncached};
+use super::{Job, helpers, uncached};
 
 /// Chunks in the ring, and in one transfer over the bus.
 const SLOTS: usize = 64;
@@ -71,10 +71,10 @@ impl Ring {
         };
         let (offset, slot, size) = self.span(index, 1);
         match (self.job.plain_source, self.job.size <= STAYS_IN_CACHES) {
-            (true, true) => uncached::store(slot, self.job.source + offset, size),
-            (true, false) => copy_on_host(slot, self.job.source + offset, size),
+            (true, true) => host_copy::streaming(slot, self.job.source + offset, size),
+            (true, false) => host_copy::plain(slot, self.job.source + offset, size),
             (false, true) => uncached::load(self.job.target + offset, slot, size),
-            (false, false) => copy_on_host(self.job.target + offset, slot, size),
+            (false, false) => host_copy::plain(self.job.target + offset, slot, size),
         }
         self.copied[index % SLOTS].store(index + 1, Ordering::Release);
         true
