@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
 use smallvec::SmallVec;
 use ur_core::{Ref, Result};
 use ur_device::Device;
@@ -30,6 +30,8 @@ pub struct Lane {
     exposed: AtomicBool,
     /// Intel's out-of-order queues lose dependencies when two threads use one at once.
     enqueuing: Option<Mutex<()>>,
+    /// Shared by commands on their way to the driver, and held alone by one that the host runs.
+    entry: RwLock<()>,
 }
 
 /// Work that a wait for a whole device or context must cover.
@@ -71,6 +73,7 @@ impl Lane {
             ended: AtomicU64::new(0),
             exposed: AtomicBool::new(false),
             enqueuing: is_fragile.then(Mutex::default),
+            entry: RwLock::default(),
         });
         let lanes = &mut EVERYTHING.lock().lanes;
         if lanes.len() == lanes.capacity() {
@@ -116,6 +119,25 @@ impl Lane {
 
     pub fn is_known_idle(&self) -> bool {
         !self.is_exposed() && self.ended.load(Ordering::Acquire) == self.submitted()
+    }
+
+    /// Whether a command could start at once, and needs no times from the driver.
+    #[inline]
+    pub fn may_be_bypassed(&self) -> bool {
+        self.is_known_idle() && self.kind.flags & CL_QUEUE_PROFILING_ENABLE == 0
+    }
+
+    /// Runs `work` in the place of a command if the driver may be bypassed, and tells whether it did.
+    #[inline]
+    pub fn bypass(&self, work: impl FnOnce()) -> bool {
+        let alone = self.entry.try_write().filter(|_| self.may_be_bypassed());
+        alone.map(|_alone| work()).is_some()
+    }
+
+    /// To be held from before a command's first step until it is counted.
+    #[inline]
+    pub fn enter(&self) -> RwLockReadGuard<'_, ()> {
+        self.entry.read()
     }
 
     pub fn is_exposed(&self) -> bool {

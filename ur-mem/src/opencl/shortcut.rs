@@ -1,7 +1,6 @@
 //! USM copies that the calling thread makes itself, where the device's memory is the host's.
 
 use ur_core::{Addr, Result, host_copy};
-use ur_driver::opencl::sys::CL_QUEUE_PROFILING_ENABLE;
 use ur_event::Enqueue;
 
 use crate::usm::check_range;
@@ -35,19 +34,19 @@ pub fn try_copy(
     };
     if !device.platform.usm_is_system_memory
         || size > longest
-        || !queue.lane.is_known_idle()
+        || !queue.lane.may_be_bypassed()
         || !enqueue.waits.is_empty()
         || enqueue.queue.capture.is_set()
-        || queue.lane.kind.flags & CL_QUEUE_PROFILING_ENABLE != 0
+        // An overlap is for the driver to refuse.
+        || target.0.abs_diff(source.0) < size
     {
         return Ok(false);
     }
     for end in [target, source] {
         check_range(&enqueue.queue.context, end, size)?;
     }
-    match size {
+    Ok(queue.lane.bypass(|| match size {
         STREAMED.. => host_copy::streaming(target, source, size),
         _ => host_copy::plain(target, source, size),
-    }
-    Ok(true)
+    }))
 }

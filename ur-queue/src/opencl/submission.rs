@@ -79,6 +79,7 @@ impl Queue {
         describe: impl FnOnce(&mut dyn Sink) -> Result<()>,
     ) -> Result<Submitted> {
         let lane = &*self.lane;
+        let entered = lane.enter();
         let before = lane.submitted();
         let mut submission = Submission {
             context: &self.context,
@@ -99,6 +100,7 @@ impl Queue {
         } else {
             before
         };
+        drop(entered);
         let is_next = position == before + 1;
         submission.let_go();
         described?;
@@ -172,8 +174,7 @@ impl Submission<'_> {
         let is_over = self.platform.usm_is_system_memory
             && matches!(ordering, Ordering::Free(_))
             && waits.is_empty()
-            && self.lane.is_known_idle()
-            && self.lane.kind.flags & CL_QUEUE_PROFILING_ENABLE == 0;
+            && self.lane.may_be_bypassed();
         if is_over {
             let end = self
                 .last

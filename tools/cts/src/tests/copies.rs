@@ -94,6 +94,35 @@ pub fn the_event_of_a_copy_on_an_idle_queue_is_like_any_other(t: &Test) -> Outco
     Ok(())
 }
 
+pub fn two_threads_commands_on_an_in_order_queue_do_not_mix(t: &Once) -> Outcome {
+    const SIZE: usize = 256 << 10;
+    let (queue, device) = (t.queue()?, t.zeroed(Kind::Device, SIZE / 4)?);
+    queue.finish()?;
+    on_threads(3, |thread| {
+        let (own, mut seen) = (vec![thread as u8; SIZE], vec![0u8; SIZE]);
+        for _ in 0..300 {
+            queue.blocking().copy(&device, &own[..], SIZE)?;
+            queue.blocking().copy(&mut seen[..], &device, SIZE)?;
+            assert!(seen[1..] == seen[..SIZE - 1], "parts of two copies");
+        }
+        Ok(())
+    })
+}
+
+pub fn an_overlap_gets_one_answer_whether_or_not_the_queue_is_idle(t: &Once) -> Outcome {
+    require!(
+        t.backend == ur_backend_t::OPENCL,
+        "it concerns the OpenCL back end"
+    );
+    let (queue, memory) = (t.queue()?, t.zeroed(Kind::Device, 32)?);
+    let answer = || queue.enqueue().copy(memory.at(1), &memory, 64).is_ok();
+    queue.finish()?;
+    let idle = answer();
+    queue.enqueue().fill(&memory, &[1], 128)?;
+    assert_eq!(idle, answer());
+    Ok(queue.finish()?)
+}
+
 /// Work of the adapter's own might have to wait for room on a device that is full, which a copy does not.
 pub fn small_copies_skip_the_drivers_wait_only_on_an_idle_device(t: &Once) -> Outcome {
     let (simulator, _cuda, mut gate) = (t.simulator()?, t.cuda()?, t.gate()?);
