@@ -30,6 +30,8 @@ static DESTROYED: AtomicBool = AtomicBool::new(false);
 
 extern "C" fn destroy() {
     DESTROYED.store(true, Relaxed);
+    // Destructors take time, in which a call that is under way gets to notice.
+    std::thread::sleep(std::time::Duration::from_millis(5));
 }
 
 /// Ends the process once exit has run what stands for ROCm's destructors.
@@ -85,6 +87,7 @@ macro_rules! exports {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $ty),*) -> i32 {
             $crate::hip::check_alive();
+            let _on_return = std::mem::DropGuard::new((), |()| $crate::hip::check_alive());
             $body
         }
     )*};
@@ -160,7 +163,7 @@ renamed! {
 exports! {
     fn hipInit(flags: u32) {
         static STARTED: std::sync::Once = std::sync::Once::new();
-        // SAFETY: the handler only stores a flag, and the library is never unloaded.
+        // SAFETY: the library is never unloaded.
         STARTED.call_once(|| _ = unsafe { libc::atexit(destroy) });
         cu!(cuInit(flags))
     }

@@ -62,8 +62,7 @@ static RUNTIME: OnceLock<Runtime> = OnceLock::new();
 macro_rules! hip {
     ($function:ident($($argument:expr),* $(,)?)) => {
         match $crate::gpu::hip::RUNTIME.get().and_then(|runtime| runtime.$function) {
-            _ if $crate::gpu::hip::exit::has_begun() => hipErrorDeinitialized,
-            Some(function) => function($($argument),*),
+            Some(function) => $crate::gpu::hip::exit::admit(|| function($($argument),*)),
             None => hipErrorNotSupported,
         }
     };

@@ -8,7 +8,7 @@ use cudarc::driver::sys::*;
 
 use super::images::with_arrays;
 use super::sys::*;
-use super::{RUNTIME, hip};
+use super::{RUNTIME, exit, hip};
 
 pub fn pointer(address: CUdeviceptr) -> *mut c_void {
     with_exposed_provenance_mut(address as usize)
@@ -61,14 +61,14 @@ pub unsafe extern "C" fn disable_peer(peer: CUcontext) -> c_int {
 pub unsafe extern "C" fn function_name(name: *mut *const c_char, function: CUfunction) -> c_int {
     let name_of = RUNTIME.get().and_then(|runtime| runtime.hipKernelNameRef);
     // SAFETY: the function is alive, and the caller gives room for one pointer.
-    unsafe {
+    exit::admit(|| unsafe {
         *name = name_of.map_or(std::ptr::null(), |name_of| name_of(function.cast()));
         if (*name).is_null() {
             hipErrorInvalidValue
         } else {
             hipSuccess
         }
-    }
+    })
 }
 
 /// HIP's own function of this shape cuts an allocation's size to 32 bits.

@@ -6,8 +6,9 @@ use std::mem::offset_of;
 
 use cudarc::driver::sys::*;
 
+use super::exit::{Admitted, Entry};
 use super::sys::*;
-use super::{Runtime, images, mapping, shims};
+use super::{RUNTIME, Runtime, images, mapping, shims};
 use crate::gpu::Api;
 use crate::gpu::driver::code;
 
@@ -164,7 +165,17 @@ same_numbers! {
 macro_rules! rows {
     ($runtime:ident; $($row:ident = $function:ident,)* ; $($shimmed:ident = $shim:expr,)*) => {
         Api {
-            $($row: twin($runtime.$function),)*
+            $($row: twin($runtime.$function.map(|function| {
+                struct Own;
+                impl Entry for Own {
+                    fn address() -> *const () {
+                        let function = RUNTIME.get().and_then(|runtime| runtime.$function);
+                        function.expect("it was there for the table") as *const ()
+                    }
+                }
+                // SAFETY: there is one runtime.
+                unsafe { function.admitted::<Own>() }
+            })),)*
             $($shimmed: Some($shim),)*
             ..Api::default()
         }
