@@ -273,12 +273,13 @@ pub fn exit_while_launching(process: &Process) -> Outcome {
     Ok(())
 }
 
-/// Their late calls may be refused, and must not reach a ROCm that is gone.
+/// On HIP their late calls are refused, and must not reach a ROCm that is gone.
 pub fn threads_that_go_on_launching_do_not_hold_up_exit(t: &Once) -> Outcome {
     t.simulator()?;
     for _ in 0..5 {
         let log = t.child(exit_while_launching).run()?.stderr;
-        let is_refusal = |line: &&str| line.contains("driver shutting down");
+        let is_refusal =
+            |line: &&str| t.backend == ur_backend_t::HIP && line.contains("driver shutting down");
         assert_eq!(log.lines().find(|line| !is_refusal(line)), None);
     }
     Ok(())

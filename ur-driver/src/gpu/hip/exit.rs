@@ -35,17 +35,19 @@ pub fn admit(call: impl FnOnce() -> c_int) -> c_int {
 }
 
 extern "C" fn end() {
-    let runtime = RUNTIME.get().filter(|_| !fork::is_child());
+    let Some(runtime) = RUNTIME.get().filter(|_| !fork::is_child()) else {
+        CALLS.fetch_or(HAS_BEGUN, SeqCst);
+        return;
+    };
     // Other threads' waits for kernels end with this one.
-    runtime.and_then(wait_for_devices);
-    if CALLS.fetch_or(HAS_BEGUN, SeqCst) > 0 && runtime.is_some() {
-        let start = Instant::now();
-        while CALLS.load(SeqCst) > HAS_BEGUN && start.elapsed() < PATIENCE {
-            std::thread::sleep(Duration::from_micros(100));
-        }
+    wait_for_devices(runtime);
+    CALLS.fetch_or(HAS_BEGUN, SeqCst);
+    let start = Instant::now();
+    while CALLS.load(SeqCst) > HAS_BEGUN && start.elapsed() < PATIENCE {
+        std::thread::sleep(Duration::from_micros(100));
     }
     // They may have launched more in the meantime.
-    runtime.and_then(wait_for_devices);
+    wait_for_devices(runtime);
 }
 
 /// As a program that hipcc built does.
