@@ -7,7 +7,6 @@
 use std::collections::BTreeSet;
 use std::ops::Bound::{Excluded, Unbounded};
 
-use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
 use crate::Addr;
@@ -22,9 +21,6 @@ pub trait Span {
     fn size(&self) -> usize;
 }
 
-/// An [`AddressTable`] that threads share.
-pub struct AddressMap<T>(RwLock<AddressTable<T>>);
-
 pub struct AddressTable<T> {
     places: FxHashMap<Addr, Place<T>>,
     /// The keys of `places`.
@@ -38,12 +34,6 @@ struct Place<T> {
     value: Option<T>,
 }
 
-impl<T> Default for AddressMap<T> {
-    fn default() -> Self {
-        Self(RwLock::default())
-    }
-}
-
 impl<T> Default for AddressTable<T> {
     fn default() -> Self {
         Self {
@@ -51,26 +41,6 @@ impl<T> Default for AddressTable<T> {
             starts: BTreeSet::new(),
             empty: 0,
         }
-    }
-}
-
-impl<T: Span> AddressMap<T> {
-    pub fn insert(&self, value: T) {
-        self.0.write().insert(value);
-    }
-
-    pub fn remove(&self, start: Addr) -> Option<T> {
-        self.0.write().remove(start)
-    }
-
-    /// Looks at the value that covers `address`.
-    #[inline]
-    pub fn find<R>(&self, address: Addr, look: impl FnOnce(&T) -> R) -> Option<R> {
-        self.0.read().find(address).map(look)
-    }
-
-    pub fn take_all(&self) -> impl Iterator<Item = T> + use<T> {
-        std::mem::take(&mut *self.0.write()).into_all()
     }
 }
 
@@ -164,7 +134,7 @@ mod tests {
             state = state.wrapping_mul(6364136223846793005).wrapping_add(1);
             (state >> 33) as usize % limit
         };
-        let (map, mut list) = (AddressMap::default(), Vec::<Range<usize>>::new());
+        let (mut map, mut list) = (AddressTable::default(), Vec::<Range<usize>>::new());
         for _ in 0..5000 {
             let start = below(ADDRESSES);
             let range = start..start + 1 + below(12);
@@ -180,23 +150,22 @@ mod tests {
             }
             for address in 0..ADDRESSES + 12 {
                 let expected = list.iter().find(|range| range.contains(&address));
-                assert_eq!(map.find(Addr(address), Clone::clone).as_ref(), expected);
+                assert_eq!(map.find(Addr(address)), expected);
             }
-            let table = map.0.read();
-            assert_eq!(table.places.len() - table.empty, list.len());
+            assert_eq!(map.places.len() - map.empty, list.len());
         }
-        assert_eq!(map.take_all().count(), list.len());
+        assert_eq!(map.into_all().count(), list.len());
     }
 
     #[test]
     fn addresses_that_never_return_are_forgotten() {
-        let map = AddressMap::default();
+        let mut map = AddressTable::default();
         map.insert(0..8);
         for start in (1..5 * SPARE_PLACES).map(|index| 8 * index) {
             map.insert(start..start + 8);
             map.remove(Addr(start)).unwrap();
-            assert!(map.0.read().starts.len() <= SPARE_PLACES + 2);
+            assert!(map.starts.len() <= SPARE_PLACES + 2);
         }
-        assert_eq!(map.find(Addr(7), Clone::clone), Some(0..8));
+        assert_eq!(map.find(Addr(7)), Some(&(0..8)));
     }
 }

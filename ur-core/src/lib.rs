@@ -18,7 +18,7 @@ pub mod teardown;
 pub mod ticket;
 pub mod trace;
 
-pub use address_map::{AddressMap, AddressTable, Span};
+pub use address_map::{AddressTable, Span};
 pub use arguments::{Addr, Callback, LONGEST_TEXT, List, NativeOwnership, Out};
 pub use backend::Backend;
 pub use error::{Error, Result};

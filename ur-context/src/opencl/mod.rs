@@ -1,5 +1,6 @@
 //! An OpenCL context: its queues, in use and spare, and the program's USM allocations.
 
+mod allocations;
 mod cache;
 mod lane;
 mod parking;
@@ -8,13 +9,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-use ur_core::{Addr, AddressMap, NativeOwnership, Ref, Result, Span};
+use ur_core::{Addr, NativeOwnership, Ref, Result};
 use ur_device::Device;
 use ur_driver::opencl::sys::*;
 use ur_driver::opencl::{self as driver, Platform, Queue, workers};
 use ur_platform::Adapter;
-use ur_sys::ur_usm_type_t;
 
+pub use allocations::{Allocation, Allocations};
 pub use cache::Cache;
 pub(crate) use lane::finish_where;
 pub use lane::{Lane, LaneKind};
@@ -24,32 +25,12 @@ const SPARE_LANES: usize = 8;
 
 pub struct Context {
     pub platform: &'static Platform,
-    pub allocations: Arc<AddressMap<Allocation>>,
+    pub allocations: Arc<Allocations>,
     pub cache: Cache,
     spare: Mutex<Vec<Arc<Lane>>>,
     /// Whether a native command buffer has run. Intel's driver frees USM without waiting for those.
     pub has_run_recordings: AtomicBool,
     pub raw: driver::Context,
-}
-
-/// An allocation as the program sees it.
-pub struct Allocation {
-    pub start: Addr,
-    pub size: usize,
-    pub kind: ur_usm_type_t,
-    pub device: Ref<Device>,
-    /// The driver's allocation that it lies in.
-    pub base: Addr,
-}
-
-impl Span for Allocation {
-    fn start(&self) -> Addr {
-        self.start
-    }
-
-    fn size(&self) -> usize {
-        self.size
-    }
 }
 
 impl Context {

@@ -3,8 +3,8 @@
 use std::sync::{Arc, Weak};
 
 use ur_context::Context;
-use ur_context::opencl::{Allocation, free_when_unused};
-use ur_core::{Addr, AddressMap, Error, Query, Ref, Result, ensure, error};
+use ur_context::opencl::{Allocation, Allocations, free_when_unused};
+use ur_core::{Addr, Error, Query, Ref, Result, ensure, error};
 use ur_device::Device;
 use ur_driver::opencl::{self as driver, workers};
 use ur_event::{Command, Enqueue};
@@ -58,7 +58,7 @@ pub fn allocate(
 
 /// Frees an allocation when this is dropped, unless its context is gone.
 pub struct Slab {
-    allocations: Weak<AddressMap<Allocation>>,
+    allocations: Weak<Allocations>,
     platform: &'static driver::Platform,
     context: driver::Context,
     start: Addr,
