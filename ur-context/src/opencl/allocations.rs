@@ -116,7 +116,7 @@ impl<D: Clone + PartialEq> Allocations<D> {
             return other.insert(allocation);
         };
         let (number, granule) = locate(allocation.start);
-        // An empty page stays until room runs out, as its addresses tend to come again.
+        // An empty page and its device stay until room runs out, as its addresses tend to come again.
         if pages.len() == pages.capacity() && !pages.contains_key(&number) {
             pages.retain(|_, page| !page.is_empty());
             pages.reserve(pages.len());
@@ -127,7 +127,11 @@ impl<D: Clone + PartialEq> Allocations<D> {
             device: allocation.device.clone(),
             entries: [None; _],
         });
-        let is_alike = page.kind == allocation.kind && page.device == allocation.device;
+        let mut is_alike = page.kind == allocation.kind && page.device == allocation.device;
+        if !is_alike && page.is_empty() {
+            (page.kind, page.device) = (allocation.kind, allocation.device.clone());
+            is_alike = true;
+        }
         match &mut page.entries[granule] {
             entry @ None if is_alike => *entry = Some(packed),
             _ => other.insert(allocation),
@@ -222,6 +226,22 @@ mod tests {
         left.sort_unstable();
         listed.sort_unstable();
         assert_eq!(left, listed);
+    }
+
+    #[test]
+    fn an_empty_page_takes_another_kind() {
+        let (table, start) = (Allocations::default(), Addr(PAGE));
+        for kind in [ur_usm_type_t::DEVICE, ur_usm_type_t::HOST] {
+            table.insert(Allocation {
+                start,
+                size: 1,
+                kind,
+                device: (),
+                base: start,
+            });
+            assert!(table.0.read().other.find(start).is_none());
+            assert_eq!(table.remove(start).map(|it| it.kind), Some(kind));
+        }
     }
 
     #[test]
