@@ -174,6 +174,10 @@ impl<T: Object> Weak<T> {
         self.0.upgrade().map(Ref::of)
     }
 
+    pub fn is_of(&self, object: &Ref<T>) -> bool {
+        ptr::eq(self.0.as_ptr(), object.0.as_ptr())
+    }
+
     pub fn is_alive(&self) -> bool {
         self.0.strong_count() > 0
     }

@@ -33,11 +33,21 @@ enum Origin {
     Context(Ref<Context>),
 }
 
+impl Origin {
+    #[inline]
+    fn queue(&self) -> Option<&Ref<Queue>> {
+        match self {
+            Self::Queue(queue) => Some(queue),
+            Self::Context(_) => None,
+        }
+    }
+}
+
 impl Event {
     #[inline]
     fn new(backend: Backend, origin: Origin, kind: ur_command_t, native: Native) -> Ref<Self> {
         let event = Self {
-            place: Place::of(&native),
+            place: Place::of(&native, origin.queue()),
             loan: OnceLock::new(),
             native,
             origin,
@@ -91,10 +101,7 @@ impl Event {
     }
 
     pub fn queue(&self) -> Option<&Ref<Queue>> {
-        match &self.origin {
-            Origin::Queue(queue) => Some(queue),
-            Origin::Context(_) => None,
-        }
+        self.origin.queue()
     }
 
     pub fn context(&self) -> &Ref<Context> {

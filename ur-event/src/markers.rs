@@ -37,6 +37,17 @@ impl Command for Empty {
     }
 }
 
+impl Enqueue<'_> {
+    /// Gives the event, if one is wanted, of a command that the caller has carried out.
+    #[inline]
+    pub fn report_done(self, kind: ur_command_t) -> Result<()> {
+        match self.event.is_wanted() {
+            true => self.submit(kind, &Empty::COMMAND),
+            false => Ok(()),
+        }
+    }
+}
+
 #[doc(alias = "urEnqueueEventsWait")]
 pub fn marker(enqueue: Enqueue) -> Result<()> {
     let marker = if enqueue.waits.is_empty() {

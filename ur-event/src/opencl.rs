@@ -23,6 +23,8 @@ pub struct Event {
     covers: u64,
     /// Its place among them, from 1.
     position: u64,
+    /// Set once the driver has said that it ended well.
+    complete: OnceLock<()>,
     /// The queue of an imported event, once it has been asked for.
     imported_queue: OnceLock<Option<Ref<ur_queue::Queue>>>,
 }
@@ -88,6 +90,7 @@ pub(crate) fn submit(
         is_instant,
         covers,
         position,
+        complete: OnceLock::new(),
         imported_queue: OnceLock::new(),
     }))
 }
@@ -100,6 +103,7 @@ impl From<driver::Event> for Event {
             is_instant: false,
             covers: 0,
             position: 0,
+            complete: OnceLock::new(),
             imported_queue: OnceLock::new(),
         }
     }
@@ -123,6 +127,9 @@ impl Event {
 
     #[inline]
     pub(crate) fn wait(&self, queue: Option<&Ref<ur_queue::Queue>>) -> Result<()> {
+        if self.complete.get().is_some() {
+            return Ok(());
+        }
         match queue {
             Some(queue) => queue.native.opencl()?.lane.wait(&self.raw, self.position),
             None => self.raw.wait(),
@@ -135,7 +142,14 @@ impl Event {
         if let Some(queue) = queue {
             queue.native.opencl()?.lane.note_ended(self.covers);
         }
+        _ = self.complete.set(());
         Ok(())
+    }
+
+    /// Its place among its queue's commands, if it follows all that have an earlier one.
+    #[inline]
+    pub(crate) fn rank(&self) -> Option<u64> {
+        (self.covers == self.position && self.position > 0).then_some(self.position)
     }
 
     pub(crate) fn imported_queue(
@@ -150,6 +164,9 @@ impl Event {
     }
 
     pub(crate) fn status(&self, queue: Option<&Ref<ur_queue::Queue>>) -> Result<ur_event_status_t> {
+        if self.complete.get().is_some() {
+            return Ok(ur_event_status_t::COMPLETE);
+        }
         Ok(match self.raw.status()? {
             CL_COMPLETE => self.note_end(queue).map(|()| ur_event_status_t::COMPLETE)?,
             CL_RUNNING => ur_event_status_t::RUNNING,

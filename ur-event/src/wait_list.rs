@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use ur_core::{Fallible, Ref, Result};
+use ur_queue::Queue;
 
 use crate::{Event, Native};
 
-/// A copy of an event's place on a GPU's lane, which spares a visit to its marker.
+/// A copy of an event's place on its lane, which spares a visit to the rest of it.
 #[derive(Clone, Copy)]
 pub(crate) struct Place {
     lane: NonZeroUsize,
@@ -17,19 +18,29 @@ pub(crate) struct Place {
 
 impl Place {
     #[inline]
-    pub fn of(native: &Native) -> Option<Self> {
-        let end = &native.gpu().ok()?.end;
-        Some(Self {
-            lane: NonZeroUsize::new(Arc::as_ptr(end.lane()?).addr())?,
-            position: end.position(),
-        })
+    pub fn of(native: &Native, queue: Option<&Ref<Queue>>) -> Option<Self> {
+        let (lane, position) = match native {
+            Native::Gpu(event) => (Arc::as_ptr(event.end.lane()?).addr(), event.end.position()),
+            Native::OpenCl(event) => {
+                let position = event.rank()?;
+                (
+                    Arc::as_ptr(&queue?.native.opencl().ok()?.lane).addr(),
+                    position,
+                )
+            }
+            Native::StandIn(_) => return None,
+        };
+        let lane = NonZeroUsize::new(lane)?;
+        Some(Self { lane, position })
     }
 }
 
-/// Positions do not count what others put on an exposed stream.
+/// A GPU's positions do not count what others put on an exposed stream.
 fn is_ordered_by_position(event: &Event) -> bool {
-    let lane = event.native.gpu().ok().and_then(|event| event.end.lane());
-    lane.is_some_and(|lane| !lane.is_exposed())
+    match &event.native {
+        Native::Gpu(event) => event.end.lane().is_some_and(|lane| !lane.is_exposed()),
+        _ => true,
+    }
 }
 
 impl Event {

@@ -55,6 +55,23 @@ impl StoredArguments {
         }
     }
 
+    /// Sets an argument that is as valid as the one in its place, and tells whether it did.
+    #[inline]
+    pub(crate) fn replace_like(&mut self, index: usize, argument: Argument) -> bool {
+        match (self.0.get_mut(index).and_then(Option::as_mut), argument) {
+            (Some(Stored::Value(old)), Argument::Value(new)) if old.len() == new.len() => {
+                old.copy_from_slice(new)
+            }
+            (Some(Stored::Pointer(old)), Argument::Pointer(new)) => *old = new,
+            (Some(Stored::Lent(own, old)), Argument::Mem(Some(mem), new)) if own.is_of(mem) => {
+                *old = new
+            }
+            (Some(Stored::Local(old)), Argument::Local(new)) => return *old == new,
+            _ => return false,
+        }
+        true
+    }
+
     /// Sets an argument without keeping its memory alive: SYCL keeps kernels as long as their context.
     pub(crate) fn lend(&mut self, index: usize, argument: Argument) -> Result<()> {
         self.set(index, argument)?;
@@ -79,7 +96,6 @@ impl StoredArguments {
             self.0.resize(index + 1, None);
         }
         match (&mut self.0[index], argument) {
-            // SYCL sets every argument before every launch, so this is the usual case.
             (Some(Stored::Value(old)), Argument::Value(bytes)) if old.len() == bytes.len() => {
                 old.copy_from_slice(bytes)
             }

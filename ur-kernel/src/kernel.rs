@@ -76,7 +76,7 @@ impl Kernel {
     pub fn native_handle(&self) -> Result<usize> {
         match &self.native {
             Native::Gpu(kernel) => Ok(kernel.first().function().0.0),
-            Native::OpenCl(kernel) => Ok(kernel.expose()),
+            Native::OpenCl(kernel) => kernel.expose(self),
         }
     }
 
@@ -91,9 +91,16 @@ impl Kernel {
         }
     }
 
+    #[inline]
     fn set(&self, index: u32, argument: Argument) -> Result<()> {
-        self.check(index as usize, argument)?;
-        self.stored.lock().lend(index as usize, argument)
+        let index = index as usize;
+        // SYCL sets every argument before every launch, and most are as valid as they were the last time.
+        let is_shared = matches!(&self.native, Native::OpenCl(kernel) if kernel.is_exposed());
+        if !is_shared && self.stored.lock().replace_like(index, argument) {
+            return Ok(());
+        }
+        self.check(index, argument)?;
+        self.stored.lock().lend(index, argument)
     }
 
     #[doc(alias = "urKernelSetArgValue")]

@@ -2,7 +2,6 @@
 
 use ur_context::Context;
 use ur_core::{Addr, Extent, Out, Ref, Result};
-use ur_event::markers::Empty;
 use ur_event::{Command, Enqueue};
 use ur_queue::Queue;
 use ur_sys::{
@@ -10,20 +9,16 @@ use ur_sys::{
     ur_usm_advice_flags_t, ur_usm_migration_flags_t,
 };
 
+use crate::opencl::shortcut;
 use crate::{Copy, Fill, Hint, HintKind, Mem, Place, gpu};
 
 #[doc(alias = "urEnqueueUSMMemcpy")]
 pub fn usm_copy(enqueue: Enqueue, blocking: bool, dst: Addr, src: Addr, size: usize) -> Result<()> {
-    if gpu::try_copy(&enqueue, blocking, dst, src, size)?
-        || crate::opencl::try_copy(&enqueue, blocking, dst, src, size)?
-    {
-        return match enqueue.event.is_wanted() {
-            true => enqueue.submit(Kind::USM_MEMCPY, &Empty::COMMAND),
-            false => Ok(()),
-        };
+    if gpu::try_copy(&enqueue, blocking, dst, src, size)? {
+        return enqueue.report_done(Kind::USM_MEMCPY);
     }
     let copy = Copy::linear(&enqueue.queue.context, (dst, 0), (src, 0), size)?;
-    enqueue.submit_and(blocking, Kind::USM_MEMCPY, &copy)
+    shortcut::submit(enqueue, blocking, Kind::USM_MEMCPY, &copy)
 }
 
 #[doc(alias = "urEnqueueUSMMemcpy2D")]
@@ -45,13 +40,13 @@ pub fn usm_copy_2d(
     let target = Place::rectangle(dst, Origin::default(), dst_pitch, 0, extent)?;
     let source = Place::rectangle(src, Origin::default(), src_pitch, 0, extent)?;
     let copy = Copy::new(&enqueue.queue.context, target, source, extent)?;
-    enqueue.submit_and(blocking, Kind::USM_MEMCPY_2D, &copy)
+    shortcut::submit(enqueue, blocking, Kind::USM_MEMCPY_2D, &copy)
 }
 
 #[doc(alias = "urEnqueueUSMFill")]
 pub fn usm_fill(enqueue: Enqueue, mem: Addr, pattern: &[u8], size: usize) -> Result<()> {
     let fill = Fill::linear(&enqueue.queue.context, (mem, 0), size, pattern)?;
-    enqueue.submit(Kind::USM_FILL, &fill)
+    shortcut::submit(enqueue, false, Kind::USM_FILL, &fill)
 }
 
 #[doc(alias = "urEnqueueUSMFill2D")]
@@ -74,7 +69,7 @@ pub fn usm_fill_2d(
         extent,
         pattern,
     )?;
-    enqueue.submit(Kind::USM_FILL_2D, &fill)
+    shortcut::submit(enqueue, false, Kind::USM_FILL_2D, &fill)
 }
 
 #[doc(alias = "urEnqueueUSMPrefetch")]
@@ -109,7 +104,7 @@ pub fn buffer_read(
     dst: Addr,
 ) -> Result<()> {
     let copy = Copy::linear(&enqueue.queue.context, (dst, 0), (buffer, offset), size)?;
-    enqueue.submit_and(blocking, Kind::MEM_BUFFER_READ, &copy)
+    shortcut::submit(enqueue, blocking, Kind::MEM_BUFFER_READ, &copy)
 }
 
 #[doc(alias = "urEnqueueMemBufferWrite")]
@@ -122,7 +117,7 @@ pub fn buffer_write(
     src: Addr,
 ) -> Result<()> {
     let copy = Copy::linear(&enqueue.queue.context, (buffer, offset), (src, 0), size)?;
-    enqueue.submit_and(blocking, Kind::MEM_BUFFER_WRITE, &copy)
+    shortcut::submit(enqueue, blocking, Kind::MEM_BUFFER_WRITE, &copy)
 }
 
 #[doc(alias = "urEnqueueMemBufferCopy")]
@@ -140,7 +135,7 @@ pub fn buffer_copy(
         (buffer_src, src_offset),
         size,
     )?;
-    enqueue.submit(Kind::MEM_BUFFER_COPY, &copy)
+    shortcut::submit(enqueue, false, Kind::MEM_BUFFER_COPY, &copy)
 }
 
 #[doc(alias = "urEnqueueMemBufferFill")]
@@ -152,7 +147,7 @@ pub fn buffer_fill(
     size: usize,
 ) -> Result<()> {
     let fill = Fill::linear(&enqueue.queue.context, (buffer, offset), size, pattern)?;
-    enqueue.submit(Kind::MEM_BUFFER_FILL, &fill)
+    shortcut::submit(enqueue, false, Kind::MEM_BUFFER_FILL, &fill)
 }
 
 #[doc(alias = "urEnqueueMemBufferReadRect")]
@@ -184,7 +179,7 @@ pub fn buffer_read_rect(
         region.into(),
     )?;
     let copy = Copy::new(&enqueue.queue.context, target, source, region.into())?;
-    enqueue.submit_and(blocking, Kind::MEM_BUFFER_READ_RECT, &copy)
+    shortcut::submit(enqueue, blocking, Kind::MEM_BUFFER_READ_RECT, &copy)
 }
 
 #[doc(alias = "urEnqueueMemBufferWriteRect")]
@@ -216,7 +211,7 @@ pub fn buffer_write_rect(
         region.into(),
     )?;
     let copy = Copy::new(&enqueue.queue.context, target, source, region.into())?;
-    enqueue.submit_and(blocking, Kind::MEM_BUFFER_WRITE_RECT, &copy)
+    shortcut::submit(enqueue, blocking, Kind::MEM_BUFFER_WRITE_RECT, &copy)
 }
 
 #[doc(alias = "urEnqueueMemBufferCopyRect")]
@@ -247,7 +242,7 @@ pub fn buffer_copy_rect(
         region.into(),
     )?;
     let copy = Copy::new(&enqueue.queue.context, target, source, region.into())?;
-    enqueue.submit(Kind::MEM_BUFFER_COPY_RECT, &copy)
+    shortcut::submit(enqueue, false, Kind::MEM_BUFFER_COPY_RECT, &copy)
 }
 
 /// Carries out a command outside any of the program's queues, before returning.

@@ -4,6 +4,7 @@ pub mod bindless;
 mod commands;
 pub mod enqueue;
 pub mod gpu;
+mod helpers;
 pub mod image;
 pub mod map;
 mod mem;

@@ -13,6 +13,8 @@ pub(crate) struct Mapping {
     pub offset: usize,
     pub size: usize,
     pub flags: Flags,
+    /// Whether `address` is in an OpenCL buffer itself, and the driver knows of no map.
+    pub is_direct: bool,
     /// The memory at `address`, where it is ours.
     pub _window: Option<gpu::Window>,
 }

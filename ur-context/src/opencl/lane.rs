@@ -172,6 +172,9 @@ impl Lane {
 
     #[inline]
     pub fn finish(&self) -> Result<()> {
+        if self.is_known_idle() {
+            return Ok(());
+        }
         let count = self.submitted();
         match self.turn_to_wait()? {
             // `clFinish` would need the turn to enqueue, and keep other threads out for too long.

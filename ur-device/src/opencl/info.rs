@@ -12,7 +12,20 @@ use super::Device;
 const INTEL: u32 = 0x8086;
 
 impl Device {
+    /// SYCL asks the first few around every launch.
+    #[inline]
     pub(crate) fn info(&self, name: Info, query: Query) -> Result<()> {
+        match name {
+            // OpenCL limits only the range.
+            Info::MAX_WORK_GROUPS_3D => query.value([usize::MAX; 3]),
+            Info::MAX_WORK_GROUPS => query.value(usize::MAX),
+            Info::MAX_COMPUTE_UNITS => query.value(self.compute_units),
+            Info::HOST_UNIFIED_MEMORY => query.value(self.shares_host_memory),
+            _ => self.ask(name, query),
+        }
+    }
+
+    fn ask(&self, name: Info, query: Query) -> Result<()> {
         let (raw, version) = (&self.raw, self.raw.version);
         if let Some(name) = same_bytes(name) {
             return query.array(&raw.info(name).array::<u8>()?);
@@ -44,16 +57,12 @@ impl Device {
                     raw.info(CL_DEVICE_PCI_BUS_INFO_KHR).value::<[u32; 4]>()?;
                 query.string(format!("{domain:04x}:{bus:02x}:{device:02x}.{function:x}"))
             }
-            Info::IS_INTEGRATED_GPU => {
-                query.value(is_gpu && raw.info(CL_DEVICE_HOST_UNIFIED_MEMORY).flag()?)
-            }
+            Info::IS_INTEGRATED_GPU => query.value(is_gpu && self.shares_host_memory),
 
             // Intel's own attributes.
             Info::DEVICE_ID if is_intel => query.value(number(CL_DEVICE_ID_INTEL)?),
             Info::IP_VERSION if is_intel => query.value(number(CL_DEVICE_IP_VERSION_INTEL)?),
-            Info::GPU_EU_COUNT if is_intel && is_gpu => {
-                query.value(number(CL_DEVICE_MAX_COMPUTE_UNITS)?)
-            }
+            Info::GPU_EU_COUNT if is_intel && is_gpu => query.value(self.compute_units),
             Info::GPU_EU_SLICES if is_intel => query.value(number(CL_DEVICE_NUM_SLICES_INTEL)?),
             Info::GPU_SUBSLICES_PER_SLICE if is_intel => {
                 query.value(number(CL_DEVICE_NUM_SUB_SLICES_PER_SLICE_INTEL)?)
@@ -79,10 +88,7 @@ impl Device {
             Info::BUILD_ON_SUBDEVICE => query.value(is_gpu),
 
             // Execution.
-            Info::NUM_COMPUTE_UNITS => query.value(number(CL_DEVICE_MAX_COMPUTE_UNITS)?),
-            // OpenCL limits only the range.
-            Info::MAX_WORK_GROUPS_3D => query.value([usize::MAX; 3]),
-            Info::MAX_WORK_GROUPS => query.value(usize::MAX),
+            Info::NUM_COMPUTE_UNITS => query.value(self.compute_units),
             Info::MAX_NUM_SUB_GROUPS if version >= (2, 1) => {
                 query.value(number(CL_DEVICE_MAX_NUM_SUB_GROUPS)?.max(1))
             }
@@ -210,7 +216,6 @@ fn truth(name: Info) -> Option<cl_device_info> {
         Info::LINKER_AVAILABLE => CL_DEVICE_LINKER_AVAILABLE,
         Info::ENDIAN_LITTLE => CL_DEVICE_ENDIAN_LITTLE,
         Info::ERROR_CORRECTION_SUPPORT => CL_DEVICE_ERROR_CORRECTION_SUPPORT,
-        Info::HOST_UNIFIED_MEMORY => CL_DEVICE_HOST_UNIFIED_MEMORY,
         Info::PREFERRED_INTEROP_USER_SYNC => CL_DEVICE_PREFERRED_INTEROP_USER_SYNC,
         _ => return None,
     })
@@ -227,7 +232,6 @@ fn same_bytes(name: Info) -> Option<cl_device_info> {
         Info::VERSION => CL_DEVICE_VERSION,
         Info::EXTENSIONS => CL_DEVICE_EXTENSIONS,
         Info::BUILT_IN_KERNELS => CL_DEVICE_BUILT_IN_KERNELS,
-        Info::MAX_COMPUTE_UNITS => CL_DEVICE_MAX_COMPUTE_UNITS,
         Info::MAX_CLOCK_FREQUENCY => CL_DEVICE_MAX_CLOCK_FREQUENCY,
         Info::MAX_WORK_ITEM_DIMENSIONS => CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS,
         Info::MAX_WORK_ITEM_SIZES => CL_DEVICE_MAX_WORK_ITEM_SIZES,

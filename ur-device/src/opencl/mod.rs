@@ -17,6 +17,9 @@ pub struct Device {
     pub kind: Kind,
     pub memory: usize,
     pub compute_units: u32,
+    shares_host_memory: bool,
+    /// In bytes. Intel's CPU runtime uses host memory that has it in place, with no copy.
+    pub buffer_alignment: usize,
     /// The size of one allocation, at most.
     pub largest_allocation: usize,
     /// The `CL_QUEUE_*` flags that a host queue may have.
@@ -46,11 +49,19 @@ impl Device {
         let memory = raw.info(CL_DEVICE_GLOBAL_MEM_SIZE).value::<u64>()? as usize;
         let queue_flags = raw.info(CL_DEVICE_QUEUE_ON_HOST_PROPERTIES).value()?;
         let compute_units = raw.info(CL_DEVICE_MAX_COMPUTE_UNITS).value()?;
+        let alignment_bits: u32 = raw.info(CL_DEVICE_MEM_BASE_ADDR_ALIGN).value()?;
+        // Deprecated since OpenCL 2.0, so a driver may refuse it.
+        let shares_host_memory = raw
+            .info(CL_DEVICE_HOST_UNIFIED_MEMORY)
+            .flag()
+            .unwrap_or(false);
         let is_intel_cpu = raw.is_intel_cpu();
         Ok(Self {
             platform,
             memory,
             compute_units,
+            shares_host_memory,
+            buffer_alignment: alignment_bits as usize / 8,
             forgets_barriers: platform.is_pocl,
             fills_slowly: is_intel_cpu,
             replays_slowly: is_intel_cpu,

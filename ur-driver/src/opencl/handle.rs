@@ -12,13 +12,13 @@ use super::{Device, Info, Platform, call, create, info};
 
 static RELEASES: AtomicU64 = AtomicU64::new(0);
 
-/// Changes whenever memory or a sampler is let go, after which its address may name another.
+/// Changes whenever a memory object or a sampler is let go, after which its handle may name another.
 #[inline]
 pub fn release_count() -> u64 {
     RELEASES.load(Ordering::Acquire)
 }
 
-pub(super) fn count_release() {
+fn count_release() {
     RELEASES.fetch_add(1, Ordering::AcqRel);
 }
 

@@ -1,14 +1,22 @@
 //! Buffers and unified shared memory.
 
 use std::ptr;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use opencl_sys::*;
 use ur_core::leaks::{self, Owner};
 use ur_core::{Addr, Result, ensure};
 use ur_sys::ur_usm_type_t as Kind;
 
-use super::handle::count_release;
-use super::{Context, Device, Mem, Platform, call, create, info};
+use super::{Call, Context, Device, Mem, Platform, call, create, info};
+
+static FREES: AtomicU64 = AtomicU64::new(0);
+
+/// Changes whenever USM is freed, after which its address may name another allocation.
+#[inline]
+pub fn free_count() -> u64 {
+    FREES.load(Ordering::Acquire)
+}
 
 /// What the driver knows about an allocation.
 pub struct UsmFacts {
@@ -51,6 +59,46 @@ impl Mem {
     }
 }
 
+impl Call {
+    pub fn map(
+        &self,
+        buffer: &Mem,
+        mode: cl_map_flags,
+        offset: usize,
+        size: usize,
+    ) -> Result<Addr> {
+        // SAFETY: the call's parts and the buffer are alive.
+        let mapped = unsafe {
+            create!(clEnqueueMapBuffer(
+                self.queue,
+                buffer.raw(),
+                self.blocking,
+                mode,
+                offset,
+                size,
+                self.wait_count,
+                self.waits,
+                self.event
+            ))
+        };
+        mapped.map(|mapped| Addr::of(mapped))
+    }
+
+    pub fn unmap(&self, mem: &Mem, mapped: Addr) -> Result<()> {
+        // SAFETY: the call's parts and the object are alive, and the driver checks the address.
+        unsafe {
+            call!(clEnqueueUnmapMemObject(
+                self.queue,
+                mem.raw(),
+                mapped.pointer(),
+                self.wait_count,
+                self.waits,
+                self.event
+            ))
+        }
+    }
+}
+
 impl Platform {
     pub fn has_usm(&self) -> bool {
         self.extensions.clMemBlockingFreeINTEL.is_some()
@@ -83,14 +131,14 @@ impl Platform {
         ensure!(!start.is_null(), ERROR_OUT_OF_DEVICE_MEMORY);
         leaks::count(Owner::Driver, "Memory", 1);
         if self.usm_is_system_memory {
-            super::huge_pages::advise(Addr::of(start), size);
+            super::storage::advise_huge_pages(Addr::of(start), size);
         }
         Ok(Addr::of(start))
     }
 
     /// If `in_use`, the driver first waits for the commands that may use the memory.
     pub fn free(&self, context: &Context, start: Addr, in_use: bool) -> Result<()> {
-        count_release();
+        FREES.fetch_add(1, Ordering::AcqRel);
         leaks::count(Owner::Driver, "Memory", -1);
         // SAFETY: the driver checks that the address is an allocation.
         unsafe {

@@ -8,7 +8,6 @@ mod device;
 mod error;
 mod event;
 mod handle;
-mod huge_pages;
 mod image;
 mod info;
 mod kernel;
@@ -17,6 +16,7 @@ mod platform;
 mod program;
 mod queue;
 mod step;
+mod storage;
 pub mod workers;
 
 pub use api::{Api, Extensions, api};
@@ -24,10 +24,9 @@ pub use command_buffer::{CommandBuffer, CommandBufferSupport, Mutable, NewArgume
 pub use device::Device;
 pub use error::{check, missing};
 pub use handle::{Context, Event, Kernel, Mem, Program, Queue, Sampler, release_count};
-pub use huge_pages::WORTH_HUGE_PAGES;
 pub use image::ImageOperand;
 pub use info::{Info, Plain};
-pub use memory::UsmFacts;
+pub use memory::{UsmFacts, free_count};
 pub use opencl_sys as sys;
 pub use platform::{Platform, Version};
 pub use step::{Call, Operand, Range, Step};

@@ -5,7 +5,7 @@ use std::ptr;
 use smallvec::SmallVec;
 use ur_context::Context;
 use ur_core::{Fallible, Ref, Result, ensure, error};
-use ur_driver::opencl::{call, release_count};
+use ur_driver::opencl::{call, free_count, release_count};
 
 use super::Kernel;
 use crate::{Argument, Arguments};
@@ -14,8 +14,6 @@ pub(super) struct Bound {
     slots: Box<[Slot]>,
     /// Counts launches.
     round: u64,
-    /// Whether the program has the native kernel, and so may set arguments without us.
-    exposed: bool,
 }
 
 #[derive(Clone, Default)]
@@ -34,7 +32,7 @@ enum Held {
     Value,
     Local(usize),
     Pointer {
-        releases: u64,
+        frees: u64,
     },
     Handle {
         releases: u64,
@@ -46,12 +44,7 @@ impl Bound {
         Self {
             slots: vec![Slot::default(); count].into(),
             round: 0,
-            exposed: false,
         }
-    }
-
-    pub fn expose(&mut self) {
-        self.exposed = true;
     }
 
     /// Sets a launch's arguments. None may be left over from an earlier launch.
@@ -63,15 +56,24 @@ impl Bound {
         arguments: &dyn Arguments,
     ) -> Result<()> {
         self.round += 1;
-        arguments
-            .visit(&mut |index, argument| self.set(native, kernel.context(), index, argument))?;
+        self.set_each(native, kernel, arguments)?;
         match self.slots.iter().position(|slot| slot.round != self.round) {
-            Some(index) if !self.exposed => Err(error!(
+            Some(index) if !native.is_exposed() => Err(error!(
                 ERROR_INVALID_KERNEL_ARGS,
                 "argument {index} of {:?} was not given", kernel.name
             )),
             _ => Ok(()),
         }
+    }
+
+    #[inline]
+    pub fn set_each(
+        &mut self,
+        native: &Kernel,
+        kernel: &crate::Kernel,
+        arguments: &dyn Arguments,
+    ) -> Result<()> {
+        arguments.visit(&mut |index, argument| self.set(native, kernel.context(), index, argument))
     }
 
     #[inline]
@@ -96,12 +98,8 @@ impl Bound {
             Argument::Local(size) => (Held::Local(size), &[]),
             Argument::Pointer(address) => {
                 word = address.0.to_ne_bytes();
-                (
-                    Held::Pointer {
-                        releases: release_count(),
-                    },
-                    &word,
-                )
+                let frees = free_count();
+                (Held::Pointer { frees }, &word)
             }
             Argument::Sampler(sampler) => {
                 word = sampler.argument(context)?.to_ne_bytes();
@@ -120,7 +118,7 @@ impl Bound {
                 )
             }
         };
-        if self.exposed || slot.held != held || *slot.bytes != *bytes {
+        if kernel.is_exposed() || slot.held != held || *slot.bytes != *bytes {
             ensure!(
                 !matches!(argument, Argument::Value([]) | Argument::Local(0)),
                 ERROR_INVALID_KERNEL_ARGUMENT_SIZE,

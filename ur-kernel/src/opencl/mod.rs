@@ -4,6 +4,7 @@ mod bound;
 mod info;
 
 use std::ffi::{CStr, CString};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use ur_context::Context;
@@ -24,6 +25,7 @@ pub struct Kernel {
     required_group: Option<[usize; 3]>,
     /// An OpenCL kernel holds its arguments, so this is locked from the first one to the launch.
     bound: Mutex<Bound>,
+    exposed: AtomicBool,
 }
 
 impl Kernel {
@@ -62,7 +64,7 @@ impl Kernel {
         );
         let name = CString::new(raw.info(CL_KERNEL_FUNCTION_NAME).text()?).unwrap_or_default();
         let kernel = Self::wrap(&program, raw)?;
-        kernel.expose();
+        kernel.exposed.store(true, Ordering::Release);
         kernel.raw.settle(ownership);
         Ok((kernel, name, program))
     }
@@ -82,13 +84,25 @@ impl Kernel {
             platform: program.context.native.opencl()?.platform,
             required_group: required_group.filter(|group| !group.contains(&0)),
             bound: Mutex::new(Bound::new(count as usize)),
+            exposed: AtomicBool::new(false),
             raw,
         })
     }
 
-    pub(crate) fn expose(&self) -> usize {
-        self.bound.lock().expose();
-        self.raw.native()
+    /// Hands the native kernel out, with the arguments that have been set.
+    pub(crate) fn expose(&self, kernel: &crate::Kernel) -> Result<usize> {
+        if !self.is_exposed() {
+            let mut bound = self.bound.lock();
+            bound.set_each(self, kernel, &kernel.stored)?;
+            self.exposed.store(true, Ordering::Release);
+        }
+        Ok(self.raw.native())
+    }
+
+    /// Whether the program has the native kernel, and so may set arguments and launch without us.
+    #[inline]
+    pub(crate) fn is_exposed(&self) -> bool {
+        self.exposed.load(Ordering::Acquire)
     }
 
     /// Lets the driver check an argument that is set ahead of its launch.
@@ -183,8 +197,7 @@ impl Kernel {
         }
         let mut bound = self.bound.lock();
         if let Some(arguments) = arguments {
-            arguments
-                .visit(&mut |index, argument| bound.set(self, kernel.context(), index, argument))?;
+            bound.set_each(self, kernel, arguments)?;
         }
         self.raw
             .suggested_group(self.platform, &queue.native.opencl()?.lane.raw, &range)

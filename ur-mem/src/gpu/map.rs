@@ -82,6 +82,7 @@ pub fn map(
         offset,
         size,
         flags,
+        is_direct: false,
         _window: window,
     })
 }

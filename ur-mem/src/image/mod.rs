@@ -12,6 +12,7 @@ use ur_sys::{
     ur_mem_type_t, ur_rect_offset_t as Origin, ur_rect_region_t as Region,
 };
 
+use crate::opencl::shortcut;
 use crate::{Mem, Native, gpu, opencl};
 use copy::{End, ImageCopy, check_region, extent_of};
 use format::Format;
@@ -43,6 +44,17 @@ impl Description {
 
     fn region(&self, region: Region) -> [usize; 3] {
         self.axes([region.width, region.height, region.depth])
+    }
+
+    /// Where a box starts in the image, if its rows and slices follow each other with no gap.
+    pub(crate) fn packed_from(&self, [x, y, z]: [usize; 3]) -> Layout {
+        let [width, height, _] = self.shape.extent();
+        let row_pitch = width * self.pixel;
+        Layout {
+            offset: x * self.pixel + (y + z * height) * row_pitch,
+            row_pitch,
+            slice_pitch: height * row_pitch,
+        }
     }
 
     fn layout(&self, region: [usize; 3], row_pitch: usize, slice_pitch: usize) -> Result<Layout> {
@@ -107,8 +119,15 @@ pub fn create(
         }
         ur_context::Native::OpenCl(_) => {
             opencl::check_image(context, &shape)?;
-            let (image, pixel) =
-                opencl::Buffer::new_image(context, flags, image_format, image_desc, host)?;
+            let plain = Format::plain(image_format).and_then(|format| describe(format.bytes()));
+            let (image, pixel) = opencl::Buffer::new_image(
+                context,
+                flags,
+                image_format,
+                image_desc,
+                host,
+                plain.ok(),
+            )?;
             (Native::OpenCl(image), describe(pixel)?)
         }
     };
@@ -230,7 +249,7 @@ pub fn read(
         (dst, row_pitch, slice_pitch),
         region,
     )?;
-    enqueue.submit_and(blocking, ur_command_t::MEM_IMAGE_READ, &copy)
+    shortcut::submit(enqueue, blocking, ur_command_t::MEM_IMAGE_READ, &copy)
 }
 
 #[doc(alias = "urEnqueueMemImageWrite")]
@@ -251,7 +270,7 @@ pub fn write(
         region,
     )?;
     std::mem::swap(&mut copy.target, &mut copy.source);
-    enqueue.submit_and(blocking, ur_command_t::MEM_IMAGE_WRITE, &copy)
+    shortcut::submit(enqueue, blocking, ur_command_t::MEM_IMAGE_WRITE, &copy)
 }
 
 #[doc(alias = "urEnqueueMemImageCopy")]
@@ -282,5 +301,5 @@ pub fn copy_between(
         region,
         pixel: from.pixel,
     };
-    enqueue.submit(ur_command_t::MEM_IMAGE_COPY, &copy)
+    shortcut::submit(enqueue, false, ur_command_t::MEM_IMAGE_COPY, &copy)
 }

@@ -1,8 +1,7 @@
 //! An OpenCL buffer.
 
 use ur_context::Context;
-use ur_core::{Addr, NativeOwnership, Ref, Result, ensure};
-use ur_device::Device;
+use ur_core::{Addr, NativeOwnership, Result, ensure, host_copy};
 use ur_driver::opencl::{self as driver, sys::*};
 use ur_sys::ur_mem_flags_t as Flags;
 
@@ -10,6 +9,8 @@ const ACCESS: u64 = CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY;
 
 pub struct Buffer {
     pub raw: driver::Mem,
+    /// Its contents, where the device is known to use them in the host's memory.
+    pub(super) storage: Option<Addr>,
 }
 
 /// OpenCL's flags for a memory object. They have UR's bits, but allow fewer combinations.
@@ -28,6 +29,25 @@ pub fn flags(flags: Flags, has_contents: bool) -> cl_mem_flags {
         }
 }
 
+/// The same for an object over memory of ours.
+pub(super) fn over_storage(flags: cl_mem_flags) -> cl_mem_flags {
+    flags & ACCESS | CL_MEM_USE_HOST_PTR
+}
+
+/// The alignment at which the context's devices use `size` bytes of the host's in place, if any.
+pub(super) fn storage_alignment(context: &Context, size: usize) -> Option<usize> {
+    let is_shared = context.native.opencl().ok()?.platform.usm_is_system_memory;
+    context
+        .devices
+        .iter()
+        .try_fold(size_of::<usize>(), |most, device| {
+            let device = device.native.opencl().ok()?;
+            // A size that a device does not take is for the driver to refuse.
+            (is_shared && (1..=device.largest_allocation).contains(&size))
+                .then_some(most.max(device.buffer_alignment))
+        })
+}
+
 impl Buffer {
     pub(crate) fn new(
         context: &Context,
@@ -36,19 +56,30 @@ impl Buffer {
         contents: Option<Addr>,
     ) -> Result<Self> {
         let (native, flags) = (context.native.opencl()?, flags(wanted, contents.is_some()));
-        // A size that a device does not take is for the driver to refuse.
-        let suits = |device: &Ref<Device>| {
-            let limit = device.native.opencl().map_or(0, |it| it.largest_allocation);
-            (driver::WORTH_HUGE_PAGES..=limit).contains(&size)
-        };
-        let is_ours_to_place = native.platform.usm_is_system_memory
-            && flags & CL_MEM_USE_HOST_PTR == 0
-            && context.devices.iter().all(suits);
-        let raw = native.with_room(|| match is_ours_to_place {
-            true => driver::Mem::in_huge_pages(&native.raw, flags & ACCESS, size, contents),
-            false => driver::Mem::buffer(&native.raw, flags, size, contents),
-        })?;
-        Ok(Self { raw })
+        let alignment = storage_alignment(context, size);
+        native.with_room(|| match alignment {
+            Some(alignment) if flags & CL_MEM_USE_HOST_PTR == 0 => {
+                Self::with_storage(size, alignment, |storage| {
+                    contents.inspect(|contents| host_copy::plain(storage, *contents, size));
+                    driver::Mem::buffer(&native.raw, over_storage(flags), size, Some(storage))
+                })
+            }
+            _ => Ok(Self {
+                raw: driver::Mem::buffer(&native.raw, flags, size, contents)?,
+                storage: contents
+                    .filter(|own| alignment.is_some_and(|it| own.0.is_multiple_of(it))),
+            }),
+        })
+    }
+
+    pub(super) fn with_storage(
+        size: usize,
+        alignment: usize,
+        make: impl FnOnce(Addr) -> Result<driver::Mem>,
+    ) -> Result<Self> {
+        let (raw, storage) = driver::Mem::with_storage(size, alignment, make)?;
+        let storage = Some(storage);
+        Ok(Self { raw, storage })
     }
 
     /// The buffer, its size and its flags.
@@ -67,7 +98,7 @@ impl Buffer {
         let access = raw.info(CL_MEM_FLAGS).value::<u64>()? & ACCESS;
         raw.settle(ownership);
         Ok((
-            Self { raw },
+            Self { raw, storage: None },
             size,
             Flags(access.max(CL_MEM_READ_WRITE) as u32),
         ))
@@ -81,6 +112,7 @@ impl Buffer {
         };
         Ok(Self {
             raw: self.raw.part(access, origin, size)?,
+            storage: self.storage.map(|storage| storage + origin),
         })
     }
 }

@@ -4,8 +4,12 @@ use ur_core::{Extent, Layout, Result};
 use ur_driver::opencl::{Operand, Step};
 use ur_queue::opencl::Sink;
 
+use super::map::refresh;
 use super::operand;
-use crate::Copy;
+use crate::{Base, Copy};
+
+/// From this size, a map and its end cost less than a read.
+const WORTH_MAPPING: usize = 1 << 20;
 
 pub(crate) fn copy(copy: &Copy, sink: &mut dyn Sink) -> Result<()> {
     let (extent, to, from) = (copy.extent, copy.target.layout, copy.source.layout);
@@ -14,6 +18,23 @@ pub(crate) fn copy(copy: &Copy, sink: &mut dyn Sink) -> Result<()> {
     }
     let (target, source) = (operand(&copy.target)?, operand(&copy.source)?);
     if to.is_contiguous(extent) && from.is_contiguous(extent) {
+        // SYCL ends a buffer's life by reading it into the memory that it was made over.
+        if let (Base::Address(target), Base::Buffer(source)) =
+            (&copy.target.base, &copy.source.base)
+            && source
+                .host
+                .is_some_and(|host| host + from.offset == *target + to.offset)
+            && extent.bytes() >= WORTH_MAPPING
+            && sink
+                .context()
+                .native
+                .opencl()?
+                .platform
+                .usm_is_system_memory
+            && !sink.is_recording()
+        {
+            return refresh(source.native.opencl()?, from.offset, extent.bytes(), sink);
+        }
         return sink.step(Step::Copy {
             target: (target, to.offset),
             source: (source, from.offset),

@@ -1,31 +1,58 @@
 //! Images on OpenCL, which are memory objects as buffers are.
 
 use ur_context::Context;
+use ur_core::host_copy::Boxes;
 use ur_core::{Addr, Error, NativeOwnership, Result, ensure};
 use ur_driver::opencl::{self as driver, ImageOperand, Step, sys::*};
 use ur_queue::opencl::Sink;
 use ur_sys::{ur_image_desc_t, ur_image_format_t, ur_mem_flags_t as Flags, ur_mem_type_t as Kind};
 
-use super::Buffer;
-
-use crate::image::copy::{End, ImageCopy};
-use crate::image::shape::Shape;
+use super::buffer::{Buffer, over_storage, storage_alignment};
+use crate::image::copy::{End, ImageCopy, extent_of};
+use crate::image::shape::{Description, Shape};
 
 impl Buffer {
-    /// The image, and the size of its pixels.
+    /// The image, and the size of its pixels. One whose layout is `known` may get memory of ours.
     pub(crate) fn new_image(
         context: &Context,
         wanted: Flags,
         format: &ur_image_format_t,
         desc: &ur_image_desc_t,
         host: Addr,
+        known: Option<Description>,
     ) -> Result<(Self, usize)> {
         let flags = super::flags(wanted, host.0 != 0);
         let native = context.native.opencl()?;
-        let raw =
-            native.with_room(|| driver::Mem::image(&native.raw, flags, format, desc, host))?;
-        let pixel = raw.image_size(CL_IMAGE_ELEMENT_SIZE)?;
-        Ok((Self { raw }, pixel))
+        // Pitches with no memory are for the driver to refuse.
+        let is_ours_to_place = flags & CL_MEM_USE_HOST_PTR == 0
+            && (host.0 != 0 || (desc.rowPitch, desc.slicePitch) == (0, 0));
+        let placed = known
+            .filter(|_| is_ours_to_place)
+            .and_then(|known| Some((known, storage_alignment(context, known.bytes())?)));
+        let image = native.with_room(|| match placed {
+            Some((known, alignment)) => Self::with_storage(known.bytes(), alignment, |storage| {
+                if let Some(layout) = known.host_layout {
+                    let boxes = Boxes {
+                        target: (storage, known.packed_from([0; 3])),
+                        source: (host, layout),
+                        extent: extent_of(known.shape.extent(), known.pixel),
+                    };
+                    boxes.copy();
+                }
+                let packed = ur_image_desc_t {
+                    rowPitch: 0,
+                    slicePitch: 0,
+                    ..*desc
+                };
+                driver::Mem::image(&native.raw, over_storage(flags), format, &packed, storage)
+            }),
+            None => Ok(Self {
+                raw: driver::Mem::image(&native.raw, flags, format, desc, host)?,
+                storage: None,
+            }),
+        })?;
+        let pixel = image.raw.image_size(CL_IMAGE_ELEMENT_SIZE)?;
+        Ok((image, pixel))
     }
 
     /// The image, the size of its pixels, and its flags.

@@ -1,13 +1,17 @@
-//! Maps on OpenCL, which are the driver's own.
+//! Maps on OpenCL. They are the driver's own, unless the host has the buffer's memory already.
 
 use std::cell::Cell;
 
-use ur_core::{Addr, Ref, Result};
-use ur_driver::opencl::{Call, Step, call, create, sys::*};
+use ur_core::{Ref, Result};
+use ur_driver::opencl::{Call, Step, sys::*};
 use ur_event::Enqueue;
+use ur_event::markers::Empty;
 use ur_event::opencl::Single;
+use ur_queue::opencl::Sink;
 use ur_sys::{ur_command_t as Kind, ur_map_flags_t as Flags};
 
+use super::Buffer;
+use super::shortcut::idle_lane;
 use crate::Mem;
 use crate::map::Mapping;
 
@@ -19,7 +23,23 @@ pub(crate) fn map(
     offset: usize,
     size: usize,
 ) -> Result<Mapping> {
-    let (raw, address) = (mem.native.opencl()?.raw.raw(), Cell::default());
+    let buffer = mem.native.opencl()?;
+    let mapping = |address, is_direct| Mapping {
+        address,
+        offset,
+        size,
+        flags,
+        is_direct,
+        _window: None,
+    };
+    // An empty range is for the driver to refuse.
+    if let Some(storage) = buffer.storage.filter(|_| size > 0)
+        && idle_lane(&enqueue).is_some_and(|lane| lane.bypass(|| ()))
+    {
+        enqueue.report_done(Kind::MEM_BUFFER_MAP)?;
+        return Ok(mapping(storage + offset, true));
+    }
+
     // The bits are the same, but OpenCL takes this one only alone.
     let discards = flags.contains(Flags::WRITE_INVALIDATE_REGION);
     let mode = if discards {
@@ -27,22 +47,10 @@ pub(crate) fn map(
     } else {
         flags.0.into()
     };
+    let address = Cell::default();
     let map = |to: &Call| {
-        // SAFETY: the call's parts and the buffer are alive.
-        let mapped = unsafe {
-            create!(clEnqueueMapBuffer(
-                to.queue,
-                raw,
-                to.blocking,
-                mode,
-                offset,
-                size,
-                to.wait_count,
-                to.waits,
-                to.event
-            ))
-        };
-        mapped.map(|mapped| address.set(Addr::of(mapped)))
+        to.map(&buffer.raw, mode, offset, size)
+            .map(|it| address.set(it))
     };
     enqueue.submit_and(
         blocking,
@@ -53,28 +61,15 @@ pub(crate) fn map(
         }),
     )?;
 
-    Ok(Mapping {
-        address: address.get(),
-        offset,
-        size,
-        flags,
-        _window: None,
-    })
+    Ok(mapping(address.get(), false))
 }
 
 pub(crate) fn unmap(enqueue: Enqueue, mem: &Ref<Mem>, mapping: &Mapping) -> Result<()> {
-    let raw = mem.native.opencl()?.raw.raw();
-    // SAFETY: the call's parts and the buffer are alive, and the address is a mapping of it.
-    let unmap = |to: &Call| unsafe {
-        call!(clEnqueueUnmapMemObject(
-            to.queue,
-            raw,
-            mapping.address.pointer(),
-            to.wait_count,
-            to.waits,
-            to.event
-        ))
-    };
+    if mapping.is_direct {
+        return enqueue.submit(Kind::MEM_UNMAP, &Empty::COMMAND);
+    }
+    let buffer = mem.native.opencl()?;
+    let unmap = |to: &Call| to.unmap(&buffer.raw, mapping.address);
     enqueue.submit(
         Kind::MEM_UNMAP,
         &Single(Step::Other {
@@ -82,4 +77,29 @@ pub(crate) fn unmap(enqueue: Enqueue, mem: &Ref<Mem>, mapping: &Mapping) -> Resu
             enqueue: &unmap,
         }),
     )
+}
+
+/// Brings a range of the program's memory under a buffer up to date. A driver that uses that memory
+/// in place has nothing to copy.
+pub(super) fn refresh(
+    buffer: &Buffer,
+    offset: usize,
+    size: usize,
+    sink: &mut dyn Sink,
+) -> Result<()> {
+    let address = Cell::default();
+    let map = |to: &Call| {
+        to.map(&buffer.raw, CL_MAP_READ, offset, size)
+            .map(|it| address.set(it))
+    };
+    let unmap = |to: &Call| to.unmap(&buffer.raw, address.get());
+    sink.expect_several();
+    [&map as &dyn Fn(&Call) -> _, &unmap]
+        .into_iter()
+        .try_for_each(|enqueue| {
+            sink.step(Step::Other {
+                can_block: false,
+                enqueue,
+            })
+        })
 }

@@ -5,7 +5,8 @@ mod copy;
 mod fill;
 mod image;
 mod map;
-mod shortcut;
+mod shared_copy;
+pub(crate) mod shortcut;
 
 use ur_core::{Backend, Result, log};
 use ur_driver::opencl::{Operand, Step};
@@ -19,7 +20,6 @@ pub(crate) use copy::copy;
 pub(crate) use fill::fill;
 pub(crate) use image::{check_image, copy_image};
 pub(crate) use map::{map, unmap};
-pub(crate) use shortcut::try_copy;
 
 fn operand(place: &Place) -> Result<Operand<'_>> {
     Ok(match &place.base {

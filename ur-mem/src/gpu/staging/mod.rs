@@ -3,7 +3,6 @@
 //! The device can only reach pinned memory, and one thread cannot copy as fast as the bus moves. So
 //! a large copy passes through a pinned ring, which several threads fill or empty while it is in flight.
 
-mod helpers;
 mod ring;
 mod uncached;
 
@@ -11,10 +10,8 @@ use ur_context::gpu::{Block, Depot, Outcome};
 use ur_core::{Addr, Result, host_copy, settings};
 use ur_driver::gpu::{MemoryKind, Stream, Transfer};
 
+use crate::helpers::WORTH_SHARING;
 use ring::Ring;
-
-/// Below this size, waking other threads costs more than it saves.
-const PARALLEL_FROM: usize = 512 << 10;
 
 /// A copy with plain host memory at one end or both.
 #[derive(Clone, Copy)]
@@ -34,7 +31,7 @@ impl Job {
             host_copy::plain(self.target, self.source, self.size);
             return Ok(Outcome::Idle);
         }
-        let parallel = self.size >= PARALLEL_FROM;
+        let parallel = self.size >= WORTH_SHARING;
         // The driver's own way is as fast for a small upload.
         let worthwhile = if parallel {
             settings::get().threads

@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use ur_core::{Addr, Result, host_copy};
 use ur_driver::gpu::{Event, EventKind, Stream, Transfer};
 
-use super::{Job, helpers, uncached};
+use super::{Job, uncached};
+use crate::helpers::{self, Chore};
 
 /// Chunks in the ring, and in one transfer over the bus.
 const SLOTS: usize = 64;
@@ -54,42 +55,16 @@ impl Ring {
         })
     }
 
-    /// Whether any chunk is still to be taken.
-    pub fn wants_help(&self) -> bool {
-        self.next.load(Ordering::Relaxed) < self.chunks
-    }
-
-    /// Copies one chunk on the host, if one is ready.
-    pub fn help(&self) -> bool {
-        let ready = self.allowed.load(Ordering::Acquire).min(self.chunks);
-        let take = |next| (next < ready).then_some(next + 1);
-        let Ok(index) = self
-            .next
-            .try_update(Ordering::AcqRel, Ordering::Relaxed, take)
-        else {
-            return false;
-        };
-        let (offset, slot, size) = self.span(index, 1);
-        match (self.job.plain_source, self.job.size <= STAYS_IN_CACHES) {
-            (true, true) => host_copy::streaming(slot, self.job.source + offset, size),
-            (true, false) => host_copy::plain(slot, self.job.source + offset, size),
-            (false, true) => uncached::load(self.job.target + offset, slot, size),
-            (false, false) => host_copy::plain(self.job.target + offset, slot, size),
-        }
-        self.copied[index % SLOTS].store(index + 1, Ordering::Release);
-        true
-    }
-
     /// Carries out the copy. When it returns no thread touches host memory, but the stream may be busy.
     pub fn drive(self: &Arc<Self>, stream: &Stream) -> Result<()> {
-        helpers::call(self);
+        helpers::call(self.clone());
         let mut copied = 0;
         let result = self.pump(stream, &mut copied);
         let taken = self.next.swap(self.chunks, Ordering::AcqRel);
         while self.advance(&mut copied) < taken {
             std::thread::yield_now();
         }
-        helpers::dismiss(self);
+        helpers::dismiss(&**self);
         result
     }
 
@@ -147,5 +122,31 @@ impl Ring {
         let offset = first * self.chunk;
         let size = (count * self.chunk).min(self.job.size - offset);
         (offset, self.pinned + first % SLOTS * self.chunk, size)
+    }
+}
+
+impl Chore for Ring {
+    fn wants_help(&self) -> bool {
+        self.next.load(Ordering::Relaxed) < self.chunks
+    }
+
+    fn help(&self) -> bool {
+        let ready = self.allowed.load(Ordering::Acquire).min(self.chunks);
+        let take = |next| (next < ready).then_some(next + 1);
+        let Ok(index) = self
+            .next
+            .try_update(Ordering::AcqRel, Ordering::Relaxed, take)
+        else {
+            return false;
+        };
+        let (offset, slot, size) = self.span(index, 1);
+        match (self.job.plain_source, self.job.size <= STAYS_IN_CACHES) {
+            (true, true) => host_copy::streaming(slot, self.job.source + offset, size),
+            (true, false) => host_copy::plain(slot, self.job.source + offset, size),
+            (false, true) => uncached::load(self.job.target + offset, slot, size),
+            (false, false) => host_copy::plain(self.job.target + offset, slot, size),
+        }
+        self.copied[index % SLOTS].store(index + 1, Ordering::Release);
+        true
     }
 }

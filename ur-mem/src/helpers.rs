@@ -1,4 +1,4 @@
-//! The threads that help with staged copies.
+//! The threads that help with large copies on the host.
 //!
 //! A copy never waits for one to wake, which takes as long as copying megabytes does. That is why
 //! they are not a work-stealing pool, whose scopes wait for every job to start.
@@ -9,22 +9,31 @@ use std::thread::{self, JoinHandle};
 
 use ur_core::{clock, teardown};
 
-use super::Ring;
-
+/// Below this size, waking other threads costs more than it saves.
+pub const WORTH_SHARING: usize = 512 << 10;
 /// With the caller, this many threads keep the bus full.
 const MOST_THREADS: usize = 8;
 /// Copies come in groups, so a helper looks out for the next one this long before it sleeps.
 const LINGER_NS: u64 = 300_000;
 
+/// A copy in chunks, which any thread may take.
+pub trait Chore: Send + Sync {
+    /// Whether any chunk is still to be taken.
+    fn wants_help(&self) -> bool;
+
+    /// Copies one chunk, if one is ready.
+    fn help(&self) -> bool;
+}
+
 struct Board {
-    rings: Vec<Arc<Ring>>,
+    chores: Vec<Arc<dyn Chore>>,
     /// `None` until the first copy, and after teardown.
     threads: Option<Vec<JoinHandle<()>>>,
 }
 
 // The standard library's condition variable wakes all its sleepers with one system call.
 static BOARD: Mutex<Board> = Mutex::new(Board {
-    rings: Vec::new(),
+    chores: Vec::new(),
     threads: None,
 });
 static POSTED: Condvar = Condvar::new();
@@ -35,10 +44,10 @@ fn board() -> MutexGuard<'static, Board> {
     BOARD.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Asks for help with `ring`, until it is dismissed.
-pub fn call(ring: &Arc<Ring>) {
+/// Asks for help with `chore`, until it is dismissed.
+pub fn call(chore: Arc<dyn Chore>) {
     let mut board = board();
-    board.rings.push(ring.clone());
+    board.chores.push(chore);
     board.threads.get_or_insert_with(|| {
         teardown::register(stop);
         let count = thread::available_parallelism()
@@ -57,8 +66,10 @@ pub fn call(ring: &Arc<Ring>) {
     announce();
 }
 
-pub fn dismiss(ring: &Arc<Ring>) {
-    board().rings.retain(|posted| !Arc::ptr_eq(posted, ring));
+pub fn dismiss(chore: &dyn Chore) {
+    board()
+        .chores
+        .retain(|posted| !std::ptr::addr_eq(&**posted, chore));
 }
 
 fn announce() {
@@ -80,25 +91,29 @@ fn serve() {
     let mut lingered = false;
     let mut posted = board();
     while posted.threads.iter().flatten().any(is_own) {
-        let ring = posted.rings.iter().find(|ring| ring.wants_help()).cloned();
-        if ring.is_none() && std::mem::take(&mut lingered) {
+        let chore = posted
+            .chores
+            .iter()
+            .find(|chore| chore.wants_help())
+            .cloned();
+        if chore.is_none() && std::mem::take(&mut lingered) {
             posted = POSTED.wait(posted).unwrap_or_else(PoisonError::into_inner);
             continue;
         }
         let news = NEWS.load(Ordering::Acquire);
         drop(posted);
-        match ring {
-            Some(ring) => work_on(&ring),
+        match chore {
+            Some(chore) => work_on(&*chore),
             None => lingered = !hears_news(news),
         }
         posted = board();
     }
 }
 
-fn work_on(ring: &Ring) {
+fn work_on(chore: &dyn Chore) {
     let mut patience = Patience::default();
-    while ring.wants_help() {
-        if ring.help() {
+    while chore.wants_help() {
+        if chore.help() {
             patience = Patience::default();
         } else {
             patience.wait();
