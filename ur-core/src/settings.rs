@@ -45,7 +45,7 @@ macro_rules! settings {
 
 settings! {
     /// On GPUs, `0` turns off launch batching, early starts in recordings, shortcuts for small copies, staged copies and every
-    /// helper thread. Host tasks and event callbacks then run inside the call that asks for them.
+    /// helper thread. Host tasks and event callbacks then run inside the call that asks for them. On OpenCL, it turns off the threads that help with copies.
     threads: bool = "UR_RS_THREADS" or "1";
     /// `0` gives memory back to the driver as soon as it is freed, which memory checkers need.
     caching: bool = "UR_RS_CACHING" or "1";

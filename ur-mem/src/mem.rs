@@ -24,7 +24,7 @@ pub struct Mem {
     /// The program's memory that it was made over, which maps and the last release bring up to date.
     pub host: Option<Addr>,
     /// For a sub-buffer, the buffer that it is part of.
-    parent: Option<Ref<Mem>>,
+    pub(crate) parent: Option<Ref<Mem>>,
     pub(crate) mappings: Mappings,
     pub(crate) image: Option<Description>,
     /// The references that the program holds, to it or to its sub-buffers. Once they are gone the

@@ -117,6 +117,7 @@ impl Lane {
         self.ended.load(Ordering::Acquire) >= count
     }
 
+    #[inline]
     pub fn is_known_idle(&self) -> bool {
         !self.is_exposed() && self.ended.load(Ordering::Acquire) == self.submitted()
     }
@@ -140,6 +141,7 @@ impl Lane {
         self.entry.read()
     }
 
+    #[inline]
     pub fn is_exposed(&self) -> bool {
         self.exposed.load(Ordering::Acquire)
     }

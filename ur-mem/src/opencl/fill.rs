@@ -5,7 +5,7 @@ use ur_driver::opencl::{Operand, Step};
 use ur_queue::opencl::Sink;
 
 use super::operand;
-use crate::Fill;
+use crate::{Base, Fill};
 
 const LARGEST_NATIVE_PATTERN: usize = 128;
 /// About how much of a row is written before it is doubled.
@@ -31,7 +31,17 @@ pub(crate) fn fill(fill: &Fill, sink: &mut dyn Sink) -> Result<()> {
         Operand::Address(address) => address.0,
         Operand::Buffer(_) => 0,
     };
-    let is_native = period.is_power_of_two()
+    // Intel's CPU runtime calls a sub-buffer misaligned if the program's memory under it is.
+    let is_refused = sink
+        .context()
+        .native
+        .opencl()?
+        .platform
+        .usm_is_system_memory
+        && matches!(&fill.target.base, Base::Buffer(buffer)
+            if buffer.parent.is_some() && buffer.native.opencl()?.storage.is_none());
+    let is_native = !is_refused
+        && period.is_power_of_two()
         && period <= LARGEST_NATIVE_PATTERN
         && width.is_multiple_of(period)
         && starts

@@ -122,6 +122,12 @@ impl Test {
         Ok(self.context.queue(&self.device, flags)?)
     }
 
+    /// Runs `check` on a plain queue, then on a profiled one, whose work is never done on the host.
+    pub fn on_both_routes(&self, check: impl Fn(Queue) -> Outcome) -> Outcome {
+        check(self.queue()?)?;
+        check(self.queue_with(PROFILING)?)
+    }
+
     /// An in-order queue and, if the device has them, an out-of-order one.
     pub fn queues(&self) -> Outcome<Vec<Queue>> {
         self.queues_with(IN_ORDER)

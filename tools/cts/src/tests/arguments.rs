@@ -127,6 +127,33 @@ pub fn set_arguments_last_and_belong_to_one_handle(t: &Test) -> Outcome {
     Ok(())
 }
 
+pub fn a_native_opencl_kernel_has_the_arguments_that_were_set(t: &Test) -> Outcome {
+    type Task = unsafe extern "C" fn(usize, usize, u32, usize, usize) -> i32;
+    let known = t.ur.launch_styles().contains(&LaunchStyle::SetArguments);
+    require!(
+        known && t.backend == ur_backend_t::OPENCL,
+        "it concerns the calls that set arguments, on the OpenCL back end"
+    );
+    // SAFETY: the adapter has loaded the library already, and the function has this type.
+    let task =
+        unsafe { *libloading::Library::new("libOpenCL.so.1")?.get::<Task>(b"clEnqueueTask\0")? };
+    let (kernel, queue, data) = (t.kernel("scale")?, t.queue()?, t.zeroed(Kind::Device, 2)?);
+    let stream = super::native_handles::stream_of(&queue)?;
+    kernel.set_arg(0, data.as_arg())?;
+    kernel.set_arg(1, 1u32.as_arg())?;
+    // The first of these comes before the handle is taken, and the second after.
+    for (place, k) in [(4, 2u32), (0, 3)] {
+        kernel.set_arg(0, data.at(place).as_arg())?;
+        kernel.set_arg(1, k.as_arg())?;
+        let native = returned(|out| call!(t.ur, urKernelGetNativeHandle(kernel.raw(), out)))?;
+        // SAFETY: both handles are alive.
+        assert_eq!(unsafe { task(stream, native, 0, 0, 0) }, 0);
+    }
+    queue.finish()?;
+    assert_eq!(data.words()?, [3, 2]);
+    Ok(())
+}
+
 pub fn local_arrays_do_not_overlap_when_resized_or_reordered(t: &EachStyle) -> Outcome {
     let (kernel, queue) = (t.kernel("locals")?, t.queue()?);
     for (group, order) in [

@@ -43,86 +43,96 @@ fn inner(picture: Picture) -> ([usize; 3], [usize; 3]) {
 }
 
 pub fn boxes_move_to_and_from_padded_memory(t: &Test) -> Outcome {
-    let queue = t.queue()?;
-    for (index, picture) in pictures().enumerate() {
-        let mut model = noise(index, picture.bytes());
-        let Some(image) = t.try_picture(picture, &model)? else {
-            continue;
-        };
-        let (origin, size) = inner(picture);
-        let row = (size[0] + 3) * picture.pixel();
-        // Every other slice pitch is no whole number of rows.
-        let slice = row * (size[1] + 1) + index % 2 * picture.pixel();
-        let (row_pitch, slice_pitch, strides) = match picture.geometry {
-            Geometry::IMAGE1D | Geometry::IMAGE2D => (row, 0, [picture.pixel(), row, 0]),
-            Geometry::IMAGE1D_ARRAY => (row, 2 * row, [picture.pixel(), 2 * row, 0]),
-            _ => (row, slice, [picture.pixel(), row, slice]),
-        };
-        let (at, extent, length) = (offset(origin), region(size), 2 * slice * size[2]);
+    t.on_both_routes(|queue| {
+        for (index, picture) in pictures().enumerate() {
+            let mut model = noise(index, picture.bytes());
+            let Some(image) = t.try_picture(picture, &model)? else {
+                continue;
+            };
+            let (origin, size) = inner(picture);
+            let row = (size[0] + 3) * picture.pixel();
+            // Every other slice pitch is no whole number of rows.
+            let slice = row * (size[1] + 1) + index % 2 * picture.pixel();
+            let (row_pitch, slice_pitch, strides) = match picture.geometry {
+                Geometry::IMAGE1D | Geometry::IMAGE2D => (row, 0, [picture.pixel(), row, 0]),
+                Geometry::IMAGE1D_ARRAY => (row, 2 * row, [picture.pixel(), 2 * row, 0]),
+                _ => (row, slice, [picture.pixel(), row, slice]),
+            };
+            let (at, extent, length) = (offset(origin), region(size), 2 * slice * size[2]);
 
-        let mut given = noise(index + 100, length);
-        let from = given.as_mut_ptr().cast();
-        enqueue!(
-            queue.enqueue(),
-            urEnqueueMemImageWrite(image.raw(), false, at, extent, row_pitch, slice_pitch, from)
-        )?;
-        let mut seen = noise(index + 200, length);
-        let (mut expected, to) = (seen.clone(), seen.as_mut_ptr().cast());
-        enqueue!(
-            queue.enqueue(),
-            urEnqueueMemImageRead(image.raw(), true, at, extent, row_pitch, slice_pitch, to)
-        )?;
+            let mut given = noise(index + 100, length);
+            let from = given.as_mut_ptr().cast();
+            enqueue!(
+                queue.enqueue(),
+                urEnqueueMemImageWrite(
+                    image.raw(),
+                    false,
+                    at,
+                    extent,
+                    row_pitch,
+                    slice_pitch,
+                    from
+                )
+            )?;
+            let mut seen = noise(index + 200, length);
+            let (mut expected, to) = (seen.clone(), seen.as_mut_ptr().cast());
+            enqueue!(
+                queue.enqueue(),
+                urEnqueueMemImageRead(image.raw(), true, at, extent, row_pitch, slice_pitch, to)
+            )?;
 
-        model_copy(
-            (&mut expected, [0; 3], strides),
-            (&given, [0; 3], strides),
-            size,
-        );
-        assert_same(&seen, &expected, picture);
-        model_copy(
-            (&mut model, origin, picture.strides()),
-            (&given, [0; 3], strides),
-            size,
-        );
-        assert_same(&t.read_picture(picture, &image)?, &model, picture);
-    }
-    Ok(())
+            model_copy(
+                (&mut expected, [0; 3], strides),
+                (&given, [0; 3], strides),
+                size,
+            );
+            assert_same(&seen, &expected, picture);
+            model_copy(
+                (&mut model, origin, picture.strides()),
+                (&given, [0; 3], strides),
+                size,
+            );
+            assert_same(&t.read_picture(picture, &image)?, &model, picture);
+        }
+        Ok(())
+    })
 }
 
 pub fn boxes_move_between_images(t: &Test) -> Outcome {
-    let queue = t.queue()?;
-    for (index, picture) in pictures().enumerate() {
-        let (given, mut model) = (
-            noise(index, picture.bytes()),
-            noise(index + 100, picture.bytes()),
-        );
-        let (Some(from), Some(to)) = (
-            t.try_picture(picture, &given)?,
-            t.try_picture(picture, &model)?,
-        ) else {
-            continue;
-        };
-        let (origin, size) = inner(picture);
-        let moved = origin.map(|each| 2 * each);
-        enqueue!(
-            queue.tracked(),
-            urEnqueueMemImageCopy(
-                from.raw(),
-                to.raw(),
-                offset(origin),
-                offset(moved),
-                region(size)
-            )
-        )?
-        .wait()?;
-        model_copy(
-            (&mut model, moved, picture.strides()),
-            (&given, origin, picture.strides()),
-            size,
-        );
-        assert_same(&t.read_picture(picture, &to)?, &model, picture);
-    }
-    Ok(())
+    t.on_both_routes(|queue| {
+        for (index, picture) in pictures().enumerate() {
+            let (given, mut model) = (
+                noise(index, picture.bytes()),
+                noise(index + 100, picture.bytes()),
+            );
+            let (Some(from), Some(to)) = (
+                t.try_picture(picture, &given)?,
+                t.try_picture(picture, &model)?,
+            ) else {
+                continue;
+            };
+            let (origin, size) = inner(picture);
+            let moved = origin.map(|each| 2 * each);
+            enqueue!(
+                queue.tracked(),
+                urEnqueueMemImageCopy(
+                    from.raw(),
+                    to.raw(),
+                    offset(origin),
+                    offset(moved),
+                    region(size)
+                )
+            )?
+            .wait()?;
+            model_copy(
+                (&mut model, moved, picture.strides()),
+                (&given, origin, picture.strides()),
+                size,
+            );
+            assert_same(&t.read_picture(picture, &to)?, &model, picture);
+        }
+        Ok(())
+    })
 }
 
 pub fn a_large_image_makes_the_round_trip(t: &Test) -> Outcome {

@@ -37,59 +37,63 @@ fn with_each_buffer(
 }
 
 pub fn each_flag_moves_data_its_own_way(t: &Test) -> Outcome {
-    let (queue, before) = (t.queue()?, noise(1, 200));
-    for flags in [
-        Map::READ,
-        Map::WRITE,
-        Map::READ | Map::WRITE,
-        Map::WRITE_INVALIDATE_REGION,
-    ] {
-        with_each_buffer(t, &before, |buffer, kind| {
-            queue.enqueue().fill_buffer(buffer, &[6], 0, 50)?;
-            let mut expected = patched(&before, 0, &[6; 50]);
-            let (mapped, ()) = queue.blocking().map(buffer, flags, 30, 100)?;
-            // A mapping for writing shows the contents too, so that a part of it can be changed.
-            let written = if flags == Map::WRITE_INVALIDATE_REGION {
-                100
-            } else {
-                assert_same(&peek(mapped, 100), &expected[30..130], (kind, flags));
-                if flags == Map::READ { 0 } else { 7 }
-            };
-            poke(mapped, &noise(2, written));
-            expected = patched(&expected, 30, &noise(2, written));
-            queue.tracked().unmap(buffer, mapped)?.wait()?;
-            assert_same(&t.read_buffer(buffer)?, &expected, (kind, flags));
-            Ok(())
-        })?;
-    }
-    Ok(())
+    t.on_both_routes(|queue| {
+        let before = noise(1, 200);
+        for flags in [
+            Map::READ,
+            Map::WRITE,
+            Map::READ | Map::WRITE,
+            Map::WRITE_INVALIDATE_REGION,
+        ] {
+            with_each_buffer(t, &before, |buffer, kind| {
+                queue.enqueue().fill_buffer(buffer, &[6], 0, 50)?;
+                let mut expected = patched(&before, 0, &[6; 50]);
+                let (mapped, ()) = queue.blocking().map(buffer, flags, 30, 100)?;
+                // A mapping for writing shows the contents too, so that a part of it can be changed.
+                let written = if flags == Map::WRITE_INVALIDATE_REGION {
+                    100
+                } else {
+                    assert_same(&peek(mapped, 100), &expected[30..130], (kind, flags));
+                    if flags == Map::READ { 0 } else { 7 }
+                };
+                poke(mapped, &noise(2, written));
+                expected = patched(&expected, 30, &noise(2, written));
+                queue.tracked().unmap(buffer, mapped)?.wait()?;
+                assert_same(&t.read_buffer(buffer)?, &expected, (kind, flags));
+                Ok(())
+            })?;
+        }
+        Ok(())
+    })
 }
 
 pub fn several_regions_may_be_mapped_at_once(t: &Test) -> Outcome {
-    let (queue, before) = (t.queue()?, noise(1, 96));
-    with_each_buffer(t, &before, |buffer, kind| {
-        let map = |flags, offset| {
-            queue
-                .blocking()
-                .map(buffer, flags, offset, 32)
-                .map(|(mapped, ())| mapped)
-        };
-        let (low, high) = (map(Map::WRITE, 0)?, map(Map::WRITE, 64)?);
-        let (middle, again) = (map(Map::READ, 32)?, map(Map::READ, 32)?);
-        poke(low, &[1; 32]);
-        poke(high, &[2; 32]);
-        queue.tracked().unmap(buffer, middle)?.wait()?;
-        assert_same(&peek(again, 32), &before[32..64], kind);
-        [high, again, low]
-            .into_iter()
-            .try_for_each(|mapped| queue.enqueue().unmap(buffer, mapped))?;
-        queue.finish()?;
-        assert_same(
-            &t.read_buffer(buffer)?,
-            &[&[1; 32], &before[32..64], &[2; 32]].concat(),
-            kind,
-        );
-        Ok(())
+    t.on_both_routes(|queue| {
+        let before = noise(1, 96);
+        with_each_buffer(t, &before, |buffer, kind| {
+            let map = |flags, offset| {
+                queue
+                    .blocking()
+                    .map(buffer, flags, offset, 32)
+                    .map(|(mapped, ())| mapped)
+            };
+            let (low, high) = (map(Map::WRITE, 0)?, map(Map::WRITE, 64)?);
+            let (middle, again) = (map(Map::READ, 32)?, map(Map::READ, 32)?);
+            poke(low, &[1; 32]);
+            poke(high, &[2; 32]);
+            queue.tracked().unmap(buffer, middle)?.wait()?;
+            assert_same(&peek(again, 32), &before[32..64], kind);
+            [high, again, low]
+                .into_iter()
+                .try_for_each(|mapped| queue.enqueue().unmap(buffer, mapped))?;
+            queue.finish()?;
+            assert_same(
+                &t.read_buffer(buffer)?,
+                &[&[1; 32], &before[32..64], &[2; 32]].concat(),
+                kind,
+            );
+            Ok(())
+        })
     })
 }
 

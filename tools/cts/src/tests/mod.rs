@@ -22,6 +22,7 @@ pub mod helper_threads;
 pub mod hip;
 pub mod host_memory;
 pub mod host_work;
+pub mod idle_queues;
 pub mod image_kernels;
 pub mod images;
 pub mod kernels;

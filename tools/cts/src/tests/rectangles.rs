@@ -125,30 +125,32 @@ fn copy(
 }
 
 fn check_shapes(t: &Test, buffer: impl Fn(&[u8]) -> Outcome<Buffer>) -> Outcome {
-    let (queue, before, data) = (t.queue()?, noise(1, SIZE), noise(2, SIZE));
-    let (source, host_source) = (buffer(&data)?, t.memory(Kind::Plain, &data)?);
-    for (extent, to, from) in SHAPES {
-        let mut expected = before.clone();
-        for (y, z) in (0..extent[2]).flat_map(|z| (0..extent[1]).map(move |y| (y, z))) {
-            expected = patched(
-                &expected,
-                to.offset(extent, y, z),
-                &data[from.offset(extent, y, z)..][..extent[0]],
+    t.on_both_routes(|queue| {
+        let (before, data) = (noise(1, SIZE), noise(2, SIZE));
+        let (source, host_source) = (buffer(&data)?, t.memory(Kind::Plain, &data)?);
+        for (extent, to, from) in SHAPES {
+            let mut expected = before.clone();
+            for (y, z) in (0..extent[2]).flat_map(|z| (0..extent[1]).map(move |y| (y, z))) {
+                expected = patched(
+                    &expected,
+                    to.offset(extent, y, z),
+                    &data[from.offset(extent, y, z)..][..extent[0]],
+                );
+            }
+            let (host, written, copied) = (
+                t.memory(Kind::Plain, &before)?,
+                buffer(&before)?,
+                buffer(&before)?,
             );
+            read(&queue, extent, (&host, to), (&source, from))?;
+            assert_same(&host.bytes()?, &expected, ("read", extent));
+            write(&queue, extent, (&written, to), (&host_source, from))?;
+            assert_same(&t.read_buffer(&written)?, &expected, ("write", extent));
+            copy(&queue, extent, (&copied, to), (&source, from))?;
+            assert_same(&t.read_buffer(&copied)?, &expected, ("copy", extent));
         }
-        let (host, written, copied) = (
-            t.memory(Kind::Plain, &before)?,
-            buffer(&before)?,
-            buffer(&before)?,
-        );
-        read(&queue, extent, (&host, to), (&source, from))?;
-        assert_same(&host.bytes()?, &expected, ("read", extent));
-        write(&queue, extent, (&written, to), (&host_source, from))?;
-        assert_same(&t.read_buffer(&written)?, &expected, ("write", extent));
-        copy(&queue, extent, (&copied, to), (&source, from))?;
-        assert_same(&t.read_buffer(&copied)?, &expected, ("copy", extent));
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 pub fn only_the_region_moves(t: &Test) -> Outcome {
@@ -164,33 +166,35 @@ pub fn origins_count_from_the_start_of_a_sub_buffer(t: &Test) -> Outcome {
 }
 
 pub fn regions_that_do_not_fit_are_refused(t: &Once) -> Outcome {
-    let (queue, before, packed) = (t.queue()?, noise(1, 64), side([0; 3], 0, 0));
-    let (buffer, other, host) = (
-        t.buffer(&before)?,
-        t.buffer(&before)?,
-        t.memory(Kind::Plain, &noise(2, SIZE))?,
-    );
-    let faults = [
-        ([0, 1, 1], packed),
-        ([8, 2, 1], side([0; 3], 4, 0)),
-        ([8, 2, 2], side([0; 3], 8, 8)),
-        ([8, 9, 1], packed),
-        ([8, 2, 1], side([0, 0, 4], 8, 16)),
-    ];
-    for (extent, bad) in faults {
-        refused!(
-            read(&queue, extent, (&host, packed), (&buffer, bad)),
-            ERROR_INVALID_SIZE
+    t.on_both_routes(|queue| {
+        let (before, packed) = (noise(1, 64), side([0; 3], 0, 0));
+        let (buffer, other, host) = (
+            t.buffer(&before)?,
+            t.buffer(&before)?,
+            t.memory(Kind::Plain, &noise(2, SIZE))?,
         );
-        refused!(
-            write(&queue, extent, (&buffer, bad), (&host, packed)),
-            ERROR_INVALID_SIZE
-        );
-        refused!(
-            copy(&queue, extent, (&buffer, bad), (&other, packed)),
-            ERROR_INVALID_SIZE
-        );
-    }
-    assert_same(&t.read_buffer(&buffer)?, &before, "the buffer");
-    Ok(())
+        let faults = [
+            ([0, 1, 1], packed),
+            ([8, 2, 1], side([0; 3], 4, 0)),
+            ([8, 2, 2], side([0; 3], 8, 8)),
+            ([8, 9, 1], packed),
+            ([8, 2, 1], side([0, 0, 4], 8, 16)),
+        ];
+        for (extent, bad) in faults {
+            refused!(
+                read(&queue, extent, (&host, packed), (&buffer, bad)),
+                ERROR_INVALID_SIZE
+            );
+            refused!(
+                write(&queue, extent, (&buffer, bad), (&host, packed)),
+                ERROR_INVALID_SIZE
+            );
+            refused!(
+                copy(&queue, extent, (&buffer, bad), (&other, packed)),
+                ERROR_INVALID_SIZE
+            );
+        }
+        assert_same(&t.read_buffer(&buffer)?, &before, "the buffer");
+        Ok(())
+    })
 }
