@@ -23,7 +23,7 @@ pub struct Event {
     covers: u64,
     /// Its place among them, from 1.
     position: u64,
-    /// Set once the driver has said that it ended well.
+    /// Set once a wait has succeeded. Intel's status calls a command complete that was cancelled.
     complete: OnceLock<()>,
     /// The queue of an imported event, once it has been asked for.
     imported_queue: OnceLock<Option<Ref<ur_queue::Queue>>>,
@@ -134,6 +134,7 @@ impl Event {
             Some(queue) => queue.native.opencl()?.lane.wait(&self.raw, self.position),
             None => self.raw.wait(),
         }?;
+        _ = self.complete.set(());
         self.note_end(queue)
     }
 
@@ -142,7 +143,6 @@ impl Event {
         if let Some(queue) = queue {
             queue.native.opencl()?.lane.note_ended(self.covers);
         }
-        _ = self.complete.set(());
         Ok(())
     }
 

@@ -47,6 +47,7 @@ pub fn map(
 
 #[doc(alias = "urEnqueueMemUnmap")]
 pub fn unmap(enqueue: Enqueue, mem: &Ref<Mem>, mapped: Addr) -> Result<()> {
+    mem.check_context(&enqueue.queue.context)?;
     let mut mappings = mem.mappings.0.lock();
     let index = mappings
         .iter()

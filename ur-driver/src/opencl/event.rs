@@ -70,12 +70,8 @@ impl Event {
                 std::thread::yield_now();
             }
         }
-        // A failed event's wait gives its error.
-        if self.status()? == CL_COMPLETE {
-            Ok(())
-        } else {
-            self.wait()
-        }
+        // It has ended, so this only gives its error. On Intel's runtime the status does not show one.
+        self.wait()
     }
 
     /// `CL_COMPLETE`, an earlier stage, which is above it, or an error code, which is below.

@@ -23,11 +23,10 @@ impl Buffer {
     ) -> Result<(Self, usize)> {
         let flags = super::flags(wanted, host.0 != 0);
         let native = context.native.opencl()?;
-        // Pitches with no memory are for the driver to refuse.
-        let is_ours_to_place = flags & CL_MEM_USE_HOST_PTR == 0
-            && (host.0 != 0 || (desc.rowPitch, desc.slicePitch) == (0, 0));
         let placed = known
-            .filter(|_| is_ours_to_place)
+            .filter(|known| {
+                flags & CL_MEM_USE_HOST_PTR == 0 && has_sound_pitches(context, known, desc)
+            })
             .and_then(|known| Some((known, storage_alignment(context, known.bytes())?)));
         let image = native.with_room(|| match placed {
             Some((known, alignment)) => Self::with_storage(known.bytes(), alignment, |storage| {
@@ -83,6 +82,17 @@ impl Buffer {
         raw.settle(ownership);
         Ok((image, pixel, flags))
     }
+}
+
+/// Any other pitches are for the driver to judge, which must then see them.
+fn has_sound_pitches(context: &Context, image: &Description, desc: &ur_image_desc_t) -> bool {
+    let Some(layout) = image.host_layout else {
+        return (desc.rowPitch, desc.slicePitch) == (0, 0);
+    };
+    let end = layout.end(extent_of(image.shape.extent(), image.pixel));
+    layout.row_pitch.is_multiple_of(image.pixel)
+        && layout.slice_pitch.is_multiple_of(layout.row_pitch)
+        && end.is_ok_and(|end| storage_alignment(context, end).is_some())
 }
 
 /// Checks that some device has such an image. Drivers differ in how they refuse one.

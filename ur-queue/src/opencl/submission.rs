@@ -162,11 +162,8 @@ impl Submission<'_> {
             mark,
             ..
         } = *self.request;
-        let orders = if self.lane.is_in_order() {
-            !waits.is_empty()
-        } else {
-            ordering == Ordering::Barrier
-        };
+        let orders =
+            !waits.is_empty() || (ordering == Ordering::Barrier && !self.lane.is_in_order());
         if self.has_steps || !(orders || mark || blocking) {
             return Ok(());
         }

@@ -79,6 +79,20 @@ pub fn a_map_made_when_idle_may_end_on_a_busy_queue(t: &Test) -> Outcome {
     Ok(())
 }
 
+pub fn a_barrier_follows_the_wait_list_of_an_unmap_with_no_event(t: &Test) -> Outcome {
+    let (buffer, source) = (t.buffer(&[0; 16])?, t.queue()?);
+    for queue in t.queues()? {
+        let mut gate = t.gate()?;
+        let (mapped, ()) = queue.blocking().map(&buffer, Map::WRITE, 0, 16)?;
+        let held = gate.hold(&source)?;
+        queue.after([&held]).unmap(&buffer, mapped)?;
+        let barrier = queue.tracked().barrier()?;
+        gate.holds_back([&barrier])?;
+        barrier.wait()?;
+    }
+    Ok(())
+}
+
 /// SYCL does this when a buffer's life ends.
 pub fn a_buffer_can_be_read_into_the_memory_under_it(t: &Test) -> Outcome {
     const SIZE: usize = MIB + 256;

@@ -312,6 +312,30 @@ pub fn bad_input_is_refused(t: &Test) -> Outcome {
     Ok(())
 }
 
+pub fn a_slice_pitch_beyond_all_memory_is_refused(t: &Test) -> Outcome {
+    require!(
+        t.backend == ur_backend_t::OPENCL,
+        "it concerns the OpenCL back end"
+    );
+    t.require_images()?;
+    let picture = Picture {
+        geometry: Geometry::IMAGE3D,
+        size: [4, 4, 3],
+        ..small()
+    };
+    let (host, flags) = ([0u8; 192], ur_mem_flags_t::ALLOC_COPY_HOST_POINTER);
+    for slice_pitch in [usize::MAX / 2, usize::MAX] {
+        let desc = ur_image_desc_t {
+            rowPitch: 16,
+            slicePitch: slice_pitch,
+            ..picture.desc()
+        };
+        let image = t.create_image(picture.format(), desc, flags, host[..].into());
+        assert!(image.is_err(), "{slice_pitch}");
+    }
+    Ok(())
+}
+
 pub fn a_native_handle_shares_the_pixels(t: &Test) -> Outcome {
     let (picture, given) = (small(), noise(3, small().bytes()));
     let image = t.picture(picture, &given)?;

@@ -146,6 +146,13 @@ pub fn a_large_mapping_is_exact(t: &Test) -> Outcome {
 pub fn only_a_mapping_can_be_unmapped(t: &Once) -> Outcome {
     let (queue, buffer, plain) = (t.queue()?, t.buffer(&[1; 64])?, t.zeroed(Kind::Plain, 16)?);
     let (mapped, ()) = queue.blocking().map(&buffer, Map::WRITE, 0, 64)?;
+    if t.backend == ur_backend_t::OPENCL {
+        let other = t.within(Context::new(t.ur, &[&t.device])?)?;
+        refused!(
+            other.queue()?.enqueue().unmap(&buffer, mapped),
+            ERROR_INVALID_CONTEXT
+        );
+    }
     queue.tracked().unmap(&buffer, mapped)?.wait()?;
     for address in [mapped, plain.at(0)] {
         refused!(

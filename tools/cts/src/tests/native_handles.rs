@@ -265,3 +265,43 @@ pub fn a_null_event_imports_as_a_complete_one(t: &Once) -> Outcome {
     assert!(event.is_complete()?);
     Ok(t.queue()?.after([&event]).tracked().marker()?.wait()?)
 }
+
+pub fn the_wait_for_a_cancelled_opencl_command_fails_after_a_query_too(t: &Once) -> Outcome {
+    type Create = unsafe extern "C" fn(usize, usize) -> usize;
+    type Signal = unsafe extern "C" fn(usize, i32) -> i32;
+    require!(
+        t.backend == ur_backend_t::OPENCL,
+        "it concerns the OpenCL back end"
+    );
+    // SAFETY: the adapter has loaded the library already, and the functions have these types.
+    let (create, signal) = unsafe {
+        let loader = libloading::Library::new("libOpenCL.so.1")?;
+        (
+            *loader.get::<Create>(b"clCreateUserEvent\0")?,
+            *loader.get::<Signal>(b"clSetUserEventStatus\0")?,
+        )
+    };
+    let t = t.within(Context::new(t.ur, &[&t.device])?)?;
+    let context = returned(|out| call!(t.ur, urContextGetNativeHandle(t.context.raw(), out)))?;
+    // SAFETY: the context is alive.
+    let native = unsafe { create(context, 0) };
+    let owned = descriptor!(ur_event_native_properties_t, EVENT_NATIVE_PROPERTIES, isNativeHandleOwned: true);
+    let gate = Event::create(t.ur, |out| {
+        call!(
+            t.ur,
+            urEventCreateWithNativeHandle(native, t.context.raw(), &owned, out)
+        )
+    })?;
+    let (queue, buffer) = (t.queue()?, t.context.buffer(4)?);
+    let fill = queue
+        .after([&gate])
+        .tracked()
+        .fill_buffer(&buffer, &[1], 0, 4)?;
+    // SAFETY: `gate` keeps the event alive.
+    assert_eq!(unsafe { signal(native, -5) }, 0);
+    for _ in 0..2 {
+        assert!(fill.wait().is_err());
+        fill.is_complete()?;
+    }
+    Ok(())
+}
