@@ -9,6 +9,12 @@ const LARGE: usize = 8 << 20;
 /// Shorter runs are not worth the set-up of a large copy.
 const LONG_RUN: usize = 4 << 10;
 
+#[cfg(target_arch = "x86_64")]
+const LINE: usize = 64;
+/// How far a large copy fetches ahead.
+#[cfg(target_arch = "x86_64")]
+const AHEAD: usize = 32 * LINE;
+
 /// The two ranges may overlap.
 #[inline]
 pub fn plain(target: Addr, source: Addr, size: usize) {
@@ -86,9 +92,9 @@ fn large(target: Addr, source: Addr, size: usize) {
     use std::arch::x86_64::__cpuid;
     use std::sync::LazyLock;
 
-    // A Xeon's core has few streaming stores in flight, and fetches ahead much faster than that.
-    static IS_INTEL: LazyLock<bool> = LazyLock::new(|| __cpuid(0).ebx.to_le_bytes() == *b"Genu");
-    match *IS_INTEL {
+    // Skylake and Cascade Lake Xeons (family 6, model 0x55) stream slower than they fetch ahead.
+    static STREAMS_SLOWLY: LazyLock<bool> = LazyLock::new(|| __cpuid(1).eax & 0xf_0ff0 == 0x5_0650);
+    match *STREAMS_SLOWLY {
         true => fetching_ahead(target, source, size),
         false => streaming(target, source, size),
     }
@@ -97,8 +103,6 @@ fn large(target: Addr, source: Addr, size: usize) {
 #[cfg(target_arch = "x86_64")]
 fn fetching_ahead(target: Addr, source: Addr, size: usize) {
     use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-    const LINE: usize = 64;
-    const AHEAD: usize = 32 * LINE;
 
     let lines = size / LINE * LINE;
     for done in (0..lines).step_by(LINE) {
@@ -114,7 +118,9 @@ fn fetching_ahead(target: Addr, source: Addr, size: usize) {
 /// Like [`plain`], but the target is neither read nor left in the cache.
 #[cfg(target_arch = "x86_64")]
 pub fn streaming(target: Addr, source: Addr, size: usize) {
-    use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+    use std::arch::x86_64::{
+        __m128i, _MM_HINT_T1, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128,
+    };
     const UNIT: usize = size_of::<__m128i>();
 
     if size < UNIT || target.0.abs_diff(source.0) < size {
@@ -127,6 +133,9 @@ pub fn streaming(target: Addr, source: Addr, size: usize) {
     // SAFETY: both have `size` bytes, `to` is aligned, and the fence orders the stores before any other.
     unsafe {
         for index in 0..count {
+            if index % (LINE / UNIT) == 0 {
+                _mm_prefetch::<_MM_HINT_T1>(from.wrapping_add(index + 2 * AHEAD / UNIT).cast());
+            }
             _mm_stream_si128(to.add(index), _mm_loadu_si128(from.add(index)));
         }
         _mm_sfence();

@@ -122,10 +122,16 @@ impl Lane {
         !self.is_exposed() && self.ended.load(Ordering::Acquire) == self.submitted()
     }
 
-    /// Whether a command could start at once, and needs no times from the driver.
+    /// Whether all its commands come through us, and need no times from the driver.
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        !self.is_exposed() && self.kind.flags & CL_QUEUE_PROFILING_ENABLE == 0
+    }
+
+    /// Whether it is plain, and a command could start at once.
     #[inline]
     pub fn may_be_bypassed(&self) -> bool {
-        self.is_known_idle() && self.kind.flags & CL_QUEUE_PROFILING_ENABLE == 0
+        self.is_plain() && self.is_known_idle()
     }
 
     /// Runs `work` in the place of a command if the driver may be bypassed, and tells whether it did.

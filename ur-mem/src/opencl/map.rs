@@ -11,7 +11,7 @@ use ur_queue::opencl::Sink;
 use ur_sys::{ur_command_t as Kind, ur_map_flags_t as Flags};
 
 use super::Buffer;
-use super::shortcut::idle_lane;
+use super::shortcut::plain_lane;
 use crate::Mem;
 use crate::map::Mapping;
 
@@ -34,7 +34,7 @@ pub(crate) fn map(
     };
     // An empty range is for the driver to refuse.
     if let Some(storage) = buffer.storage.filter(|_| size > 0)
-        && idle_lane(&enqueue).is_some_and(|lane| lane.bypass(|| ()))
+        && plain_lane(&enqueue).is_some_and(|lane| lane.bypass(|| ()))
     {
         enqueue.report_done(Kind::MEM_BUFFER_MAP)?;
         return Ok(mapping(storage + offset, true));

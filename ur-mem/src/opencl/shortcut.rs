@@ -1,5 +1,6 @@
 //! Copies and fills that the calling thread makes itself, where the device's memory is the host's.
 
+use ur_context::opencl::Lane;
 use ur_core::host_copy::{self, Boxes};
 use ur_core::{Addr, Extent, Layout, Result, settings};
 use ur_event::{Command, Enqueue};
@@ -31,32 +32,36 @@ pub fn submit(
     kind: ur_command_t,
     command: &impl HostWork,
 ) -> Result<()> {
-    if let Some(lane) = idle_lane(&enqueue) {
+    // One that blocks anyway can wait for the commands ahead of it.
+    let can_start = |lane: &&Lane| lane.is_known_idle() || (blocking && lane.is_in_order());
+    if let Some(lane) = plain_lane(&enqueue).filter(can_start) {
         let longest = match enqueue.queue.device().native.opencl()?.compute_units {
             _ if !blocking => LONGEST_UNASKED,
             1 => usize::MAX,
             ..=FEW_CORES if settings::get().threads => usize::MAX,
             _ => LONGEST_ALONE,
         };
-        if command
-            .host_work(longest)
-            .is_some_and(|work| lane.bypass(work))
-        {
-            return enqueue.report_done(kind);
+        if let Some(work) = command.host_work(longest) {
+            if blocking {
+                lane.finish()?;
+            }
+            if lane.bypass(work) {
+                return enqueue.report_done(kind);
+            }
         }
     }
     enqueue.submit_and(blocking, kind, command)
 }
 
-/// The command's lane, if nothing has to come before the command or to see it pass.
+/// The command's lane, if only that lane's work has to come before the command, and nothing has to see it pass.
 #[inline]
-pub(super) fn idle_lane<'a>(enqueue: &Enqueue<'a>) -> Option<&'a ur_context::opencl::Lane> {
+pub(super) fn plain_lane<'a>(enqueue: &Enqueue<'a>) -> Option<&'a Lane> {
     let ur_queue::Native::OpenCl(queue) = &enqueue.queue.native else {
         return None;
     };
     let platform = enqueue.queue.context.native.opencl().ok()?.platform;
     let is_free = platform.usm_is_system_memory
-        && queue.lane.may_be_bypassed()
+        && queue.lane.is_plain()
         && enqueue.waits.is_empty()
         && !enqueue.queue.capture.is_set();
     is_free.then_some(&queue.lane)
