@@ -103,8 +103,13 @@ pub fn bench(Bench { peers, selection }: &Bench) -> Result<()> {
     if selection.profile.debug {
         eprintln!("warning: the times of a --debug build mean nothing");
     }
-    let plan = [(Part::Bench, selection.best_device())];
-    selection.run_with("bench", &plan, peers, &Upstream::default())
+    let (devices, mut peers) = (selection.best_device(), peers.clone());
+    // Intel's adapter comes with the loader, so it costs nothing to compare with.
+    if devices == [Device::Intel] {
+        peers.peer.get_or_insert_with(|| "builtin".into());
+    }
+    let plan = [(Part::Bench, devices)];
+    selection.run_with("bench", &plan, &peers, &Upstream::default())
 }
 
 pub fn test(selection: &Selection) -> Result<()> {
