@@ -290,7 +290,7 @@ pub(crate) fn finish_where(is_wanted: impl Fn(usize, usize) -> bool) -> Result<(
     // A failure must not cut the wait short.
     let mut result = Ok(());
     for lane in lanes {
-        if !lane.is_known_idle() && is_wanted(lane.device.native_handle()?, lane.context) {
+        if is_wanted(lane.device.native_handle()?, lane.context) {
             result = result.and(lane.finish());
         }
     }

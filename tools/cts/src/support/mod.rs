@@ -9,6 +9,7 @@ pub mod heap;
 pub mod images;
 pub mod kernels;
 pub mod memory;
+pub mod opencl;
 pub mod queries;
 pub mod random_program;
 pub mod recordings;

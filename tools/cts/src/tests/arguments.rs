@@ -1,6 +1,7 @@
 //! Kernel arguments of every kind.
 
 use crate::prelude::*;
+use crate::support::opencl;
 
 pub fn a_kernel_may_have_no_arguments(t: &EachStyle) -> Outcome {
     let event = t
@@ -135,8 +136,7 @@ pub fn a_native_opencl_kernel_has_the_arguments_that_were_set(t: &Test) -> Outco
         "it concerns the calls that set arguments, on the OpenCL back end"
     );
     // SAFETY: the adapter has loaded the library already, and the function has this type.
-    let task =
-        unsafe { *libloading::Library::new("libOpenCL.so.1")?.get::<Task>(b"clEnqueueTask\0")? };
+    let task: Task = unsafe { opencl::function("clEnqueueTask") }?;
     let (kernel, queue, data) = (t.kernel("scale")?, t.queue()?, t.zeroed(Kind::Device, 2)?);
     let stream = super::native_handles::stream_of(&queue)?;
     kernel.set_arg(0, data.as_arg())?;

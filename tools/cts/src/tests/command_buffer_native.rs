@@ -4,6 +4,7 @@ use std::ffi::c_void;
 
 use crate::prelude::*;
 use crate::support::cuda::Cuda;
+use crate::support::opencl;
 use crate::support::recordings::*;
 
 /// Puts a native command that sets the first two words of `data` to 77 between two launches.
@@ -140,9 +141,7 @@ pub fn opencl_commands_run_between_their_neighbours(t: &Test) -> Outcome {
         returned(|out| call!(t.ur, urMemGetNativeHandle(data.raw(), t.device.raw(), out)))?;
     // SAFETY: the adapter has the loader open, and both functions have these types.
     let record = |buffer: usize| unsafe {
-        let loader = libloading::Library::new("libOpenCL.so.1").expect("it is loaded");
-        let find = loader
-            .get::<Find>(b"clGetExtensionFunctionAddressForPlatform")
+        let find: Find = opencl::function("clGetExtensionFunctionAddressForPlatform")
             .expect("every loader has it");
         let fill =
             find(platform, c"clCommandFillBufferKHR".as_ptr()).expect("the extension has it");

@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::sync::Mutex;
 
 use crate::prelude::*;
+use crate::support::opencl;
 
 type Work<'a> = Mutex<Box<dyn FnMut() -> Outcome + Send + 'a>>;
 
@@ -108,9 +109,7 @@ pub fn an_opencl_native_command_keeps_its_place(t: &Test) -> Outcome {
         "it concerns the OpenCL back end"
     );
     // SAFETY: the adapter has loaded the library already, and the function has this type.
-    let fill = unsafe {
-        *libloading::Library::new("libOpenCL.so.1")?.get::<Fill>(b"clEnqueueFillBuffer\0")?
-    };
+    let fill: Fill = unsafe { opencl::function("clEnqueueFillBuffer") }?;
     let (kernel, buffer) = (t.kernel("scale")?, t.buffer(&[0; 16])?);
     let memory = returned(|out| {
         call!(

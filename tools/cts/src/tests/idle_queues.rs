@@ -5,9 +5,11 @@ use ur_mem_flags_t as Flags;
 
 use crate::prelude::*;
 
-fn scaled(words: &[u32], k: u32) -> Vec<u32> {
-    let scale = |word: &u32| word.wrapping_mul(3).wrapping_add(k);
-    words.iter().map(scale).collect()
+/// `bytes` after a launch of `scale` over 64 items.
+fn scaled(bytes: &[u8], k: u32) -> Vec<u8> {
+    let mut words = to_words(bytes);
+    Step::Scale.model(&mut words, 0..64, k);
+    to_bytes(&words)
 }
 
 /// Runs `check` on a buffer and a sub-buffer over the caller's memory, which starts at the address
@@ -49,7 +51,7 @@ pub fn kernels_see_each_kind_of_change_to_a_buffer(t: &Test) -> Outcome {
             }
             queue.enqueue().launch(&kernel, 64, args![buffer, 7u32])?;
             queue.finish()?;
-            model = to_bytes(&scaled(&to_words(&patched(&model, 12, &part)), 7));
+            model = scaled(&patched(&model, 12, &part), 7);
             let mut seen = vec![0; 256];
             queue.blocking().read(buffer, 0, 256, &mut seen[..])?;
             assert_same(&seen, &model, change);
@@ -97,7 +99,7 @@ pub fn a_barrier_follows_the_wait_list_of_an_unmap_with_no_event(t: &Test) -> Ou
 pub fn a_buffer_can_be_read_into_the_memory_under_it(t: &Test) -> Outcome {
     const SIZE: usize = MIB + 256;
     let (kernel, given) = (t.kernel("scale")?, noise(1, SIZE));
-    let expected = patched(&given, 0, &to_bytes(&scaled(&to_words(&given[..256]), 5)));
+    let expected = scaled(&given, 5);
     for queue in t.queues()? {
         over_host_memory(t, SIZE, |buffer, host| {
             queue.blocking().write(buffer, 0, SIZE, &given[..])?;

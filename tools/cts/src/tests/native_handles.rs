@@ -1,6 +1,7 @@
 //! Native handles, out and back in.
 
 use crate::prelude::*;
+use crate::support::opencl;
 
 /// A stream as a queue.
 pub(super) fn import_stream(t: &Test, stream: usize, owned: bool) -> Outcome<Queue> {
@@ -274,11 +275,10 @@ pub fn the_wait_for_a_cancelled_opencl_command_fails_after_a_query_too(t: &Once)
         "it concerns the OpenCL back end"
     );
     // SAFETY: the adapter has loaded the library already, and the functions have these types.
-    let (create, signal) = unsafe {
-        let loader = libloading::Library::new("libOpenCL.so.1")?;
+    let (create, signal): (Create, Signal) = unsafe {
         (
-            *loader.get::<Create>(b"clCreateUserEvent\0")?,
-            *loader.get::<Signal>(b"clSetUserEventStatus\0")?,
+            opencl::function("clCreateUserEvent")?,
+            opencl::function("clSetUserEventStatus")?,
         )
     };
     let t = t.within(Context::new(t.ur, &[&t.device])?)?;
