@@ -34,7 +34,7 @@ fn label(node: &Node) -> Vec<String> {
         let sizes = range.global[..range.dimensions]
             .iter()
             .map(usize::to_string);
-        let mut lines = wrap(&ur_core::trace::readable(&kernel.name));
+        let mut lines = wrap(&ur_core::trace::readable(kernel.name()));
         lines.push(format!("{} items", sizes.collect::<Vec<_>>().join(" x ")));
         return lines;
     }

@@ -90,6 +90,7 @@ unsafe impl<T: Object> Send for Ref<T> {}
 unsafe impl<T: Object> Sync for Ref<T> {}
 
 impl<T: Object> Ref<T> {
+    #[inline]
     pub fn new(backend: Backend, object: T) -> Self {
         // One that is not counted never goes, and is no leak.
         leaks::count(Owner::Ur, T::kind().name, object.is_counted().into());

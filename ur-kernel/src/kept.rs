@@ -47,7 +47,7 @@ impl KeptLaunch {
 
 impl Command for KeptLaunch {
     fn kernel_name(&self) -> Option<&CStr> {
-        Some(&self.kernel.name)
+        Some(self.kernel.name())
     }
 
     fn ordering(&self) -> Ordering {

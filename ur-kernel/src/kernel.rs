@@ -1,6 +1,7 @@
 //! What all kernels share: their identity, stored arguments and queries.
 
 use std::ffi::{CStr, CString};
+use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 use ur_context::Context;
@@ -20,7 +21,8 @@ use crate::{Argument, Arguments, NdRange, StoredArguments, gpu, opencl};
 pub struct Kernel {
     pub native: Native,
     pub program: Ref<Program>,
-    pub name: CString,
+    /// An import from OpenCL has none until it is first needed.
+    name: OnceLock<CString>,
     pub facts: KernelFacts,
     /// What the `urKernelSetArg*` calls of older releases have set.
     pub stored: Mutex<StoredArguments>,
@@ -31,18 +33,25 @@ object!(Kernel, ur_kernel_handle_t_, ERROR_INVALID_KERNEL);
 native!(Native { Gpu(gpu::Kernel) => gpu, OpenCl(opencl::Kernel) => opencl });
 
 impl Kernel {
-    fn create(program: &Ref<Program>, name: CString, native: Native) -> Ref<Self> {
-        let facts = program.metadata.kernel(&name);
-        Ref::new(
-            program.backend(),
-            Self {
-                native,
-                program: program.clone(),
-                name,
-                facts,
-                stored: Mutex::default(),
-            },
-        )
+    #[inline]
+    fn create(program: Ref<Program>, name: OnceLock<CString>, native: Native) -> Ref<Self> {
+        let mut kernel = Self {
+            native,
+            program,
+            name,
+            facts: KernelFacts::default(),
+            stored: Mutex::default(),
+        };
+        if kernel.program.metadata.describes_kernels() {
+            kernel.facts = kernel.program.metadata.kernel(kernel.name());
+        }
+        Ref::new(kernel.program.backend(), kernel)
+    }
+
+    #[inline]
+    pub fn name(&self) -> &CStr {
+        let ask = || self.native.opencl()?.raw.name();
+        self.name.get_or_init(|| ask().unwrap_or_default())
     }
 
     #[doc(alias = "urKernelCreate")]
@@ -51,7 +60,11 @@ impl Kernel {
             ur_program::Native::Gpu(_) => Native::Gpu(gpu::Kernel::new(program, name)?),
             ur_program::Native::OpenCl(_) => Native::OpenCl(opencl::Kernel::new(program, name)?),
         };
-        Ok(Self::create(program, name.to_owned(), native))
+        Ok(Self::create(
+            program.clone(),
+            name.to_owned().into(),
+            native,
+        ))
     }
 
     /// On a GPU, the native handle is a function of `program`'s module, which owns it.
@@ -63,13 +76,26 @@ impl Kernel {
         properties: NativeOwnership,
     ) -> Result<Ref<Self>> {
         if let ur_context::Native::OpenCl(_) = context.native {
-            let (native, name, program) =
+            let (native, program) =
                 opencl::Kernel::import(context, program, native_kernel, properties)?;
-            return Ok(Self::create(&program, name, Native::OpenCl(native)));
+            return Ok(Self::create(
+                program,
+                OnceLock::new(),
+                Native::OpenCl(native),
+            ));
         }
         let program = program.ok_or(error!(ERROR_INVALID_NULL_HANDLE))?;
         ensure!(program.context == *context, ERROR_INVALID_CONTEXT);
         Self::new(program, &gpu::name_of(program, native_kernel)?)
+    }
+
+    #[doc(alias = "urKernelRelease")]
+    pub fn release(this: Ref<Self>) -> Result<()> {
+        // A recording may keep it for longer than the program keeps the native kernel.
+        if let (Native::OpenCl(kernel), 2..) = (&this.native, this.count()) {
+            kernel.raw.outlive_loan();
+        }
+        Ok(())
     }
 
     #[doc(alias = "urKernelGetNativeHandle")]
@@ -150,7 +176,7 @@ impl Kernel {
     #[doc(alias = "urKernelGetInfo")]
     pub fn info(this: &Ref<Self>, name: ur_kernel_info_t, query: Query) -> Result<()> {
         match (name, &this.native) {
-            (ur_kernel_info_t::FUNCTION_NAME, _) => query.string(this.name.to_bytes()),
+            (ur_kernel_info_t::FUNCTION_NAME, _) => query.string(this.name().to_bytes()),
             (ur_kernel_info_t::REFERENCE_COUNT, _) => query.value(this.count()),
             (ur_kernel_info_t::CONTEXT, _) => query.handle(this.context()),
             (ur_kernel_info_t::PROGRAM, _) => query.handle(&this.program),
@@ -172,9 +198,7 @@ impl Kernel {
                     .on(self.context().slot(device)?)?
                     .group_info(&self.facts, name, query)
             }
-            Native::OpenCl(kernel) => {
-                kernel.group_info(&self.facts, device.native.opencl()?, name, query)
-            }
+            Native::OpenCl(kernel) => kernel.group_info(self, device.native.opencl()?, name, query),
         }
     }
 
@@ -191,7 +215,9 @@ impl Kernel {
                     .on(self.context().slot(device)?)?
                     .sub_group_info(&self.facts, name, query)
             }
-            Native::OpenCl(kernel) => kernel.sub_group_info(device.native.opencl()?, name, query),
+            Native::OpenCl(kernel) => {
+                kernel.sub_group_info(self, device.native.opencl()?, name, query)
+            }
         }
     }
 

@@ -37,7 +37,7 @@ impl Command for Launch<'_> {
     }
 
     fn kernel_name(&self) -> Option<&CStr> {
-        Some(&self.kernel.name)
+        Some(self.kernel.name())
     }
 
     fn ordering(&self) -> Ordering {

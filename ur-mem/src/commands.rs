@@ -93,7 +93,7 @@ impl Place {
             Base::Buffer(buffer) => {
                 buffer.check_context(context)?;
                 buffer.check_buffer()?;
-                check_span(self.layout.offset, end - self.layout.offset, buffer.size)
+                check_span(self.layout.offset, end - self.layout.offset, buffer.size()?)
             }
             Base::Address(address) => crate::usm::check_range(context, *address, end),
         }

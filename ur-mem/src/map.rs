@@ -33,7 +33,7 @@ pub fn map(
 ) -> Result<Addr> {
     buffer.check_context(&enqueue.queue.context)?;
     buffer.check_buffer()?;
-    check_span(offset, size, buffer.size)?;
+    check_span(offset, size, buffer.size()?)?;
     let mapping = match &buffer.native {
         Native::OpenCl(_) => opencl::map(enqueue, buffer, blocking, flags, offset, size)?,
         Native::Gpu(_) | Native::GpuImage(_) => {

@@ -1,7 +1,7 @@
 //! What all memory objects share: flags, sub-buffers and queries.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use ur_context::Context;
 use ur_core::{
@@ -19,8 +19,10 @@ use crate::{gpu, opencl};
 pub struct Mem {
     pub native: Native,
     pub context: Ref<Context>,
-    pub flags: Flags,
-    pub size: usize,
+    /// For a buffer on a GPU. OpenCL's driver keeps its own.
+    flags: Flags,
+    /// An import from OpenCL has none until it is first needed.
+    size: OnceLock<usize>,
     /// The program's memory that it was made over, which maps and the last release bring up to date.
     pub host: Option<Addr>,
     /// For a sub-buffer, the buffer that it is part of.
@@ -62,50 +64,50 @@ impl From<Flags> for Access {
 }
 
 impl Mem {
-    fn create(
-        context: &Ref<Context>,
-        native: Native,
-        flags: Flags,
-        size: usize,
-        host: Option<Addr>,
-        parent: Option<Ref<Self>>,
-    ) -> Ref<Self> {
-        let (context, mappings, users) = (context.clone(), Mappings::default(), AtomicU32::new(1));
-        Ref::new(
-            context.backend(),
-            Self {
-                native,
-                context,
-                flags,
-                size,
-                host,
-                parent,
-                mappings,
-                image: None,
-                users,
-            },
-        )
+    #[inline]
+    fn new(context: &Ref<Context>, native: Native, size: Option<usize>) -> Self {
+        Self {
+            native,
+            context: context.clone(),
+            flags: Flags::READ_WRITE,
+            size: size.map_or_else(OnceLock::new, OnceLock::from),
+            host: None,
+            parent: None,
+            mappings: Mappings::default(),
+            image: None,
+            users: AtomicU32::new(1),
+        }
     }
 
+    #[inline]
     pub(crate) fn of_image(
         context: &Ref<Context>,
         native: Native,
-        flags: Flags,
+        size: Option<usize>,
         image: Description,
         host: Option<Addr>,
     ) -> Ref<Self> {
         let mem = Self {
-            native,
-            context: context.clone(),
-            flags,
-            size: image.bytes(),
             host,
-            parent: None,
-            mappings: Mappings::default(),
             image: Some(image),
-            users: AtomicU32::new(1),
+            ..Self::new(context, native, size)
         };
         Ref::new(context.backend(), mem)
+    }
+
+    #[inline]
+    pub(crate) fn size(&self) -> Result<usize> {
+        self.size.get().copied().map_or_else(|| self.measure(), Ok)
+    }
+
+    #[cold]
+    fn measure(&self) -> Result<usize> {
+        let native = self.native.opencl()?;
+        let size = match &self.image {
+            Some(image) => native.check_description(image).map(|()| image.bytes()),
+            None => native.size(),
+        }?;
+        Ok(*self.size.get_or_init(|| size))
     }
 
     #[doc(alias = "urMemBufferCreate")]
@@ -128,7 +130,12 @@ impl Mem {
             }
         };
         let host = contents.filter(|_| flags.contains(Flags::USE_HOST_POINTER));
-        Ok(Self::create(context, native, flags, size, host, None))
+        let mem = Self {
+            flags,
+            host,
+            ..Self::new(context, native, Some(size))
+        };
+        Ok(Ref::new(context.backend(), mem))
     }
 
     /// On a GPU, the native handle is an address, and the buffer runs to the end of its allocation.
@@ -138,17 +145,18 @@ impl Mem {
         context: &Ref<Context>,
         properties: NativeOwnership,
     ) -> Result<Ref<Self>> {
-        let (native, size, flags) = match &context.native {
+        let (native, size) = match &context.native {
             ur_context::Native::Gpu(_) => {
                 gpu::Buffer::import(context, Addr(native_mem), properties)
-                    .map(|(buffer, size)| (Native::Gpu(buffer), size, Flags::READ_WRITE))?
+                    .map(|(buffer, size)| (Native::Gpu(buffer), Some(size)))?
             }
             ur_context::Native::OpenCl(_) => {
                 opencl::Buffer::import(context, native_mem, properties)
-                    .map(|(buffer, size, flags)| (Native::OpenCl(buffer), size, flags))?
+                    .map(|buffer| (Native::OpenCl(buffer), None))?
             }
         };
-        Ok(Self::create(context, native, flags, size, None, None))
+        let mem = Self::new(context, native, size);
+        Ok(Ref::new(context.backend(), mem))
     }
 
     #[doc(alias = "urMemBufferPartition")]
@@ -163,15 +171,15 @@ impl Mem {
             ERROR_INVALID_MEM_OBJECT,
             "a sub-buffer cannot be partitioned"
         );
-        check_span(region.origin, region.size, this.size)
+        check_span(region.origin, region.size, this.size()?)
             .map_err(|error| error.recode(ur_result_t::ERROR_INVALID_BUFFER_SIZE))?;
-        let flags = if flags == Flags::EMPTY {
-            this.flags
-        } else {
-            flags
+        let whole = match &this.native {
+            Native::OpenCl(buffer) => buffer.access()?,
+            _ => this.flags,
         };
+        let flags = if flags == Flags::EMPTY { whole } else { flags };
         let widens =
-            |own, others| this.flags.contains(own) && flags.contains(others | Flags::READ_WRITE);
+            |own, others| whole.contains(own) && flags.contains(others | Flags::READ_WRITE);
         ensure!(
             !widens(Flags::READ_ONLY, Flags::WRITE_ONLY)
                 && !widens(Flags::WRITE_ONLY, Flags::READ_ONLY),
@@ -187,15 +195,13 @@ impl Mem {
             Native::GpuImage(_) => return Err(Error::unsupported()),
         };
         this.users.fetch_add(1, Ordering::Relaxed);
-        let host = this.host.map(|host| host + region.origin);
-        Ok(Self::create(
-            &this.context,
-            native,
+        let part = Self {
             flags,
-            region.size,
-            host,
-            Some(this.clone()),
-        ))
+            host: this.host.map(|host| host + region.origin),
+            parent: Some(this.clone()),
+            ..Self::new(&this.context, native, Some(region.size))
+        };
+        Ok(Ref::new(this.backend(), part))
     }
 
     #[doc(alias = "urMemRetain")]
@@ -217,8 +223,13 @@ impl Mem {
         match (&this.parent, this.host, &this.native) {
             (Some(parent), ..) => Self::lose_user(parent),
             (None, Some(host), Native::Gpu(buffer)) => buffer.write_back(host, this.count() > 1),
-            // On a device that shares the host's memory, SYCL may free its own before this release.
-            (None, Some(_), Native::OpenCl(_)) => Ok(()),
+            // No write-back: on a device that shares the host's memory, SYCL may have freed its own.
+            (None, _, Native::OpenCl(buffer)) => {
+                if this.count() > 1 {
+                    buffer.raw.outlive_loan();
+                }
+                Ok(())
+            }
             (None, Some(_), Native::GpuImage(image)) => image.write_back(this),
             (None, None, _) => Ok(()),
         }
@@ -243,7 +254,7 @@ impl Mem {
     #[doc(alias = "urMemGetInfo")]
     pub fn info(&self, name: ur_mem_info_t, query: Query) -> Result<()> {
         match name {
-            ur_mem_info_t::SIZE => query.value(self.size),
+            ur_mem_info_t::SIZE => query.value(self.size()?),
             ur_mem_info_t::CONTEXT => query.handle(&self.context),
             ur_mem_info_t::REFERENCE_COUNT => query.value(self.users.load(Ordering::Relaxed)),
             _ => Err(Error::unknown_query()),

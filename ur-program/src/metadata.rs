@@ -81,6 +81,11 @@ impl Metadata {
         Ok(())
     }
 
+    #[inline]
+    pub fn describes_kernels(&self) -> bool {
+        !self.kernels.is_empty()
+    }
+
     pub fn kernel(&self, name: &CStr) -> KernelFacts {
         self.kernels
             .get(name.to_bytes())

@@ -1,8 +1,8 @@
 //! Owned handles. Cloning one retains it, and dropping one releases it.
 
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use opencl_sys::*;
 use ur_core::leaks::{self, Owner};
@@ -10,20 +10,16 @@ use ur_core::{NativeOwnership, Result, error};
 
 use super::{Device, Info, Platform, call, create, info};
 
-static RELEASES: AtomicU64 = AtomicU64::new(0);
+pub trait Handle: Clone {
+    /// A handle that the program vouches for, with no reference of ours.
+    fn view(handle: usize) -> Result<ManuallyDrop<Self>>;
 
-/// Changes whenever a memory object or a sampler is let go, after which its handle may name another.
-#[inline]
-pub fn release_count() -> u64 {
-    RELEASES.load(Ordering::Acquire)
-}
-
-fn count_release() {
-    RELEASES.fetch_add(1, Ordering::AcqRel);
+    /// Each value is one reference. Root devices keep theirs, so devices are not counted.
+    fn count(change: isize);
 }
 
 macro_rules! handles {
-    ($($name:ident: $retain:ident, $release:ident $(, info $info:ident)? $(, before $hook:ident)?;)*) => {$(
+    ($($name:ident: $retain:ident, $release:ident $(, info $info:ident)?;)*) => {$(
         #[derive(PartialEq, Eq)]
         #[repr(transparent)]
         pub struct $name(NonNull<c_void>);
@@ -34,15 +30,22 @@ macro_rules! handles {
         // SAFETY: as above.
         unsafe impl Sync for $name {}
 
-        impl $name {
-            /// Each value is one reference. Root devices keep theirs, so devices are not counted.
+        impl Handle for $name {
+            #[inline]
+            fn view(handle: usize) -> Result<ManuallyDrop<Self>> {
+                let raw = NonNull::new(ptr::with_exposed_provenance_mut(handle));
+                raw.map(|raw| ManuallyDrop::new(Self(raw))).ok_or(error!(ERROR_INVALID_NULL_HANDLE))
+            }
+
             #[inline]
             fn count(change: isize) {
                 if stringify!($name) != "DeviceId" {
                     leaks::count(Owner::Driver, stringify!($name), change);
                 }
             }
+        }
 
+        impl $name {
             #[inline]
             fn wrap(raw: NonNull<c_void>) -> Self {
                 Self::count(1);
@@ -60,7 +63,7 @@ macro_rules! handles {
 
             /// Takes a reference of our own to a handle that the program vouches for.
             pub fn borrow(handle: usize) -> Result<Self> {
-                let raw = NonNull::new(ptr::with_exposed_provenance_mut(handle)).ok_or(error!(ERROR_INVALID_NULL_HANDLE))?;
+                let raw = Self::view(handle)?.0;
                 // SAFETY: the program vouches for the handle.
                 unsafe { call!($retain(raw.as_ptr())) }?;
                 Ok(Self::wrap(raw))
@@ -103,7 +106,6 @@ macro_rules! handles {
         impl Drop for $name {
             #[inline]
             fn drop(&mut self) {
-                $($hook();)?
                 Self::count(-1);
                 // SAFETY: gives up the one reference that `self` owns.
                 _ = unsafe { call!($release(self.raw())) };
@@ -117,8 +119,8 @@ handles! {
     Context: clRetainContext, clReleaseContext, info clGetContextInfo;
     Queue: clRetainCommandQueue, clReleaseCommandQueue, info clGetCommandQueueInfo;
     Event: clRetainEvent, clReleaseEvent, info clGetEventInfo;
-    Mem: clRetainMemObject, clReleaseMemObject, info clGetMemObjectInfo, before count_release;
-    Sampler: clRetainSampler, clReleaseSampler, info clGetSamplerInfo, before count_release;
+    Mem: clRetainMemObject, clReleaseMemObject, info clGetMemObjectInfo;
+    Sampler: clRetainSampler, clReleaseSampler, info clGetSamplerInfo;
     Program: clRetainProgram, clReleaseProgram, info clGetProgramInfo;
     Kernel: clRetainKernel, clReleaseKernel, info clGetKernelInfo;
 }

@@ -1,6 +1,6 @@
 //! Kernels.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_void};
 
 use opencl_sys::*;
 use ur_core::Result;
@@ -12,6 +12,14 @@ impl Kernel {
     pub fn new(program: &Program, name: &CStr) -> Result<Self> {
         // SAFETY: the program is alive.
         unsafe { Self::adopt(create!(clCreateKernel(program.raw(), name.as_ptr()))?) }
+    }
+
+    pub fn name(&self) -> Result<CString> {
+        Ok(CString::new(self.info(CL_KERNEL_FUNCTION_NAME).text()?).unwrap_or_default())
+    }
+
+    pub fn argument_count(&self) -> Result<u32> {
+        self.info(CL_KERNEL_NUM_ARGS).value()
     }
 
     pub fn group_info(

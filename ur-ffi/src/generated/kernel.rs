@@ -117,7 +117,7 @@ pub unsafe extern "C" fn urKernelRelease(hKernel: ur_kernel_handle_t) -> ur_resu
     unsafe {
         guard("urKernelRelease", hKernel.cast(), || {
             reject!(ERROR_INVALID_NULL_HANDLE, 0 == n(hKernel));
-            release::<ur_kernel::Kernel>(hKernel)
+            ur_kernel::Kernel::release(owned_handle::<ur_kernel::Kernel>(&hKernel)?)
         })
     }
 }

@@ -96,7 +96,8 @@ pub(crate) fn launch(launch: &Launch, sink: &mut dyn Sink) -> Result<()> {
             Given::Not => {
                 return Err(error!(
                     ERROR_INVALID_KERNEL_ARGS,
-                    "argument {index} of {:?} was not given", kernel.name
+                    "argument {index} of {:?} was not given",
+                    kernel.name()
                 ));
             }
             Given::Plain => {}
@@ -135,7 +136,7 @@ pub(crate) fn launch(launch: &Launch, sink: &mut dyn Sink) -> Result<()> {
     let items = grid.into_iter().fold(threads, usize::saturating_mul);
     if twin.is_none() && shared == 0 && items <= limits.multiprocessors * PROMPT_ITEMS {
         let (program, slot) = (kernel.program.native.gpu()?, sink.slot());
-        sink.offer_twin(&|| program.prompt_twin(slot, &kernel.name, entry.most_threads));
+        sink.offer_twin(&|| program.prompt_twin(slot, kernel.name(), entry.most_threads));
     }
     let shape = Shape {
         function: twin.unwrap_or(entry.plain),

@@ -4,14 +4,17 @@ use std::ptr;
 
 use smallvec::SmallVec;
 use ur_context::Context;
-use ur_core::{Fallible, Ref, Result, ensure, error};
-use ur_driver::opencl::{call, free_count, release_count};
+use ur_core::{Addr, Fallible, Ref, Result, Weak, ensure, error};
+use ur_driver::opencl::{call, free_count};
+use ur_mem::{Mem, Sampler};
 
 use super::Kernel;
 use crate::{Argument, Arguments};
 
+#[derive(Default)]
 pub(super) struct Bound {
-    slots: Box<[Slot]>,
+    /// `None` until they are first needed.
+    slots: Option<Box<[Slot]>>,
     /// Counts launches.
     round: u64,
 }
@@ -19,32 +22,73 @@ pub(super) struct Bound {
 #[derive(Clone, Default)]
 struct Slot {
     held: Held,
-    bytes: SmallVec<u8, 32>,
     /// The last launch that gave it.
     round: u64,
 }
 
-/// What a slot's bytes are. An address is only good until something is released.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+/// What the driver was last given. An object is known by itself, since its handle may come back as another's.
+#[derive(Clone, Default)]
 enum Held {
     #[default]
     Unknown,
-    Value,
+    Value(SmallVec<u8, 32>),
     Local(usize),
+    /// An address is only good until something is freed.
     Pointer {
+        address: Addr,
         frees: u64,
     },
-    Handle {
-        releases: u64,
-    },
+    Mem(Option<Weak<Mem>>),
+    Sampler(Weak<Sampler>),
+}
+
+impl Held {
+    #[inline]
+    fn replaced_by(self, argument: Argument) -> Result<Self> {
+        Ok(match argument {
+            Argument::Value(bytes) => {
+                let mut own = match self {
+                    Self::Value(room) => room,
+                    _ => SmallVec::new(),
+                };
+                own.clear();
+                own.try_extend_from_slice(bytes)?;
+                Self::Value(own)
+            }
+            Argument::Local(size) => Self::Local(size),
+            Argument::Pointer(address) => {
+                let frees = free_count();
+                Self::Pointer { address, frees }
+            }
+            Argument::Mem(mem, _) => Self::Mem(mem.map(Ref::downgrade)),
+            Argument::Sampler(sampler) => Self::Sampler(sampler.downgrade()),
+        })
+    }
+
+    #[inline]
+    fn is(&self, argument: Argument) -> bool {
+        match (self, argument) {
+            (Self::Value(own), Argument::Value(bytes)) => **own == *bytes,
+            (Self::Local(own), Argument::Local(size)) => *own == size,
+            (Self::Pointer { address, frees }, Argument::Pointer(new)) => {
+                *address == new && *frees == free_count()
+            }
+            (Self::Mem(None), Argument::Mem(None, _)) => true,
+            (Self::Mem(Some(own)), Argument::Mem(Some(mem), _)) => own.is_of(mem),
+            (Self::Sampler(own), Argument::Sampler(sampler)) => own.is_of(sampler),
+            _ => false,
+        }
+    }
 }
 
 impl Bound {
-    pub fn new(count: usize) -> Self {
-        Self {
-            slots: vec![Slot::default(); count].into(),
-            round: 0,
+    #[inline]
+    fn slots(&mut self, kernel: &Kernel) -> Result<&mut [Slot]> {
+        if self.slots.is_none() {
+            let count = kernel.raw.argument_count()? as usize;
+            self.slots = Some(vec![Slot::default(); count].into());
         }
+        Ok(self.slots.as_deref_mut().unwrap_or_default())
     }
 
     /// Sets a launch's arguments. None may be left over from an earlier launch.
@@ -57,10 +101,16 @@ impl Bound {
     ) -> Result<()> {
         self.round += 1;
         self.set_each(native, kernel, arguments)?;
-        match self.slots.iter().position(|slot| slot.round != self.round) {
+        let round = self.round;
+        match self
+            .slots(native)?
+            .iter()
+            .position(|slot| slot.round != round)
+        {
             Some(index) if !native.is_exposed() => Err(error!(
                 ERROR_INVALID_KERNEL_ARGS,
-                "argument {index} of {:?} was not given", kernel.name
+                "argument {index} of {:?} was not given",
+                kernel.name()
             )),
             _ => Ok(()),
         }
@@ -84,74 +134,68 @@ impl Bound {
         index: usize,
         argument: Argument,
     ) -> Result<()> {
-        let count = self.slots.len();
-        let slot = self.slots.get_mut(index);
+        let round = self.round;
+        let slots = self.slots(kernel)?;
+        let count = slots.len();
+        let slot = slots.get_mut(index);
         let slot = slot.ok_or_else(|| {
             error!(
                 ERROR_INVALID_KERNEL_ARGUMENT_INDEX,
                 "the kernel has {count} arguments, so none at index {index}"
             )
         })?;
-        let word;
-        let (held, bytes): (_, &[u8]) = match argument {
-            Argument::Value(bytes) => (Held::Value, bytes),
-            Argument::Local(size) => (Held::Local(size), &[]),
-            Argument::Pointer(address) => {
-                word = address.0.to_ne_bytes();
-                let frees = free_count();
-                (Held::Pointer { frees }, &word)
+        if kernel.is_exposed() || !slot.held.is(argument) {
+            let old = std::mem::take(&mut slot.held);
+            // SAFETY: `&mut self` keeps other threads off the kernel.
+            unsafe { give(kernel, context, index as u32, argument) }?;
+            slot.held = old.replaced_by(argument)?;
+        }
+        slot.round = round;
+        Ok(())
+    }
+}
+
+/// # Safety
+/// No other thread uses the native kernel.
+#[inline]
+unsafe fn give(
+    kernel: &Kernel,
+    context: &Ref<Context>,
+    index: u32,
+    argument: Argument,
+) -> Result<()> {
+    ensure!(
+        !matches!(argument, Argument::Value([]) | Argument::Local(0)),
+        ERROR_INVALID_KERNEL_ARGUMENT_SIZE,
+        "argument {index} is empty"
+    );
+    let raw = kernel.raw.raw();
+    // SAFETY: as the caller promises, and each value has its stated size.
+    unsafe {
+        let value = |bytes: &[u8]| {
+            call!(clSetKernelArg(
+                raw,
+                index,
+                bytes.len(),
+                bytes.as_ptr().cast()
+            ))
+        };
+        match argument {
+            Argument::Value(bytes) => value(bytes),
+            Argument::Local(size) => call!(clSetKernelArg(raw, index, size, ptr::null())),
+            Argument::Pointer(address) if context.native.opencl()?.hides_use_of(address) => {
+                call!(clSetKernelArgSVMPointer(raw, index, address.pointer()))
             }
-            Argument::Sampler(sampler) => {
-                word = sampler.argument(context)?.to_ne_bytes();
-                let releases = release_count();
-                (Held::Handle { releases }, &word)
-            }
-            Argument::Mem(None, _) => (Held::Handle { releases: 0 }, &[0; size_of::<usize>()]),
+            Argument::Pointer(address) => call!(
+                kernel.platform,
+                clSetKernelArgMemPointerINTEL(raw, index, address.pointer())
+            ),
+            Argument::Sampler(sampler) => value(&sampler.argument(context)?.to_ne_bytes()),
+            Argument::Mem(None, _) => value(&0usize.to_ne_bytes()),
             Argument::Mem(Some(mem), _) => {
                 mem.check_context(context)?;
-                word = mem.native.opencl()?.raw.native().to_ne_bytes();
-                (
-                    Held::Handle {
-                        releases: release_count(),
-                    },
-                    &word,
-                )
+                value(&mem.native.opencl()?.raw.native().to_ne_bytes())
             }
-        };
-        if kernel.is_exposed() || slot.held != held || *slot.bytes != *bytes {
-            ensure!(
-                !matches!(argument, Argument::Value([]) | Argument::Local(0)),
-                ERROR_INVALID_KERNEL_ARGUMENT_SIZE,
-                "argument {index} is empty"
-            );
-            slot.held = Held::Unknown;
-            let (raw, index) = (kernel.raw.raw(), index as u32);
-            // SAFETY: each value has its stated size, and `&mut self` keeps other threads off the kernel.
-            unsafe {
-                match argument {
-                    Argument::Local(size) => call!(clSetKernelArg(raw, index, size, ptr::null())),
-                    Argument::Pointer(address)
-                        if context.native.opencl()?.hides_use_of(address) =>
-                    {
-                        call!(clSetKernelArgSVMPointer(raw, index, address.pointer()))
-                    }
-                    Argument::Pointer(address) => call!(
-                        kernel.platform,
-                        clSetKernelArgMemPointerINTEL(raw, index, address.pointer())
-                    ),
-                    _ => call!(clSetKernelArg(
-                        raw,
-                        index,
-                        bytes.len(),
-                        bytes.as_ptr().cast()
-                    )),
-                }
-            }?;
-            slot.bytes.clear();
-            slot.bytes.try_extend_from_slice(bytes)?;
-            slot.held = held;
         }
-        slot.round = self.round;
-        Ok(())
     }
 }

@@ -3,7 +3,6 @@
 use ur_core::{Error, Query, Result};
 use ur_device::opencl::Device;
 use ur_driver::opencl::sys::*;
-use ur_program::KernelFacts;
 use ur_sys::{
     ur_device_type_t, ur_kernel_group_info_t as Group, ur_kernel_info_t as Info,
     ur_kernel_sub_group_info_t as SubGroup,
@@ -14,7 +13,7 @@ use super::Kernel;
 impl Kernel {
     pub(crate) fn info(&self, name: Info, query: Query) -> Result<()> {
         match name {
-            Info::NUM_ARGS => query.value(self.raw.info(CL_KERNEL_NUM_ARGS).value::<u32>()?),
+            Info::NUM_ARGS => query.value(self.raw.argument_count()?),
             Info::ATTRIBUTES => query.string(self.raw.info(CL_KERNEL_ATTRIBUTES).text()?),
             _ => Err(Error::unknown_query()),
         }
@@ -22,11 +21,12 @@ impl Kernel {
 
     pub(crate) fn group_info(
         &self,
-        facts: &KernelFacts,
+        kernel: &crate::Kernel,
         device: &Device,
         name: Group,
         query: Query,
     ) -> Result<()> {
+        let facts = &kernel.facts;
         let ask = |name| self.raw.group_info(&device.raw, name);
         match name {
             Group::GLOBAL_WORK_SIZE if device.kind == ur_device_type_t::CUSTOM => {
@@ -34,7 +34,7 @@ impl Kernel {
             }
             Group::WORK_GROUP_SIZE => query.value(ask(CL_KERNEL_WORK_GROUP_SIZE).value::<usize>()?),
             Group::COMPILE_WORK_GROUP_SIZE => query.value(
-                self.required_group
+                self.required_group(&kernel.program)
                     .or(facts.required_group)
                     .unwrap_or_default(),
             ),
@@ -60,6 +60,7 @@ impl Kernel {
 
     pub(crate) fn sub_group_info(
         &self,
+        kernel: &crate::Kernel,
         device: &Device,
         name: SubGroup,
         query: Query,
@@ -71,7 +72,7 @@ impl Kernel {
                     .raw
                     .group_info(&device.raw, CL_KERNEL_WORK_GROUP_SIZE)
                     .value()?;
-                let group = self.required_group.unwrap_or([most, 1, 1]);
+                let group = self.required_group(&kernel.program).unwrap_or([most, 1, 1]);
                 self.raw
                     .sub_group_info(
                         &device.raw,

@@ -3,14 +3,15 @@
 mod bound;
 mod info;
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use ur_context::Context;
 use ur_core::{NativeOwnership, Ref, Result, ensure, error};
-use ur_driver::opencl::{self as driver, Platform, Range, Step, call, sys::*};
-use ur_program::{KernelFacts, Program};
+use ur_driver::opencl::{self as driver, Held, Platform, Range, Step, call, sys::*};
+use ur_program::Program;
 use ur_queue::Queue;
 use ur_queue::opencl::Sink;
 use ur_sys::ur_kernel_exec_info_t as ExecInfo;
@@ -19,10 +20,10 @@ use crate::{Argument, Arguments, Launch, NdRange};
 use bound::Bound;
 
 pub struct Kernel {
-    pub raw: driver::Kernel,
+    pub raw: Held<driver::Kernel>,
     platform: &'static Platform,
-    /// The size that its source requires of a work-group.
-    required_group: Option<[usize; 3]>,
+    /// The size that its source requires of a work-group, once that has been needed.
+    required_group: OnceLock<Option<[usize; 3]>>,
     /// An OpenCL kernel holds its arguments, so this is locked from the first one to the launch.
     bound: Mutex<Bound>,
     exposed: AtomicBool,
@@ -40,17 +41,17 @@ impl Kernel {
                     _ => error,
                 },
             )?;
-        Self::wrap(program, raw)
+        Self::wrap(program, raw.into())
     }
 
-    /// The kernel, its name and its program.
+    /// The kernel and its program.
     pub(crate) fn import(
         context: &Ref<Context>,
         program: Option<&Ref<Program>>,
         handle: usize,
         ownership: NativeOwnership,
-    ) -> Result<(Self, CString, Ref<Program>)> {
-        let raw = driver::Kernel::borrow(handle)?;
+    ) -> Result<(Self, Ref<Program>)> {
+        let raw = Held::<driver::Kernel>::lent(handle)?;
         let own = raw.info(CL_KERNEL_PROGRAM).value()?;
         let program = program.map_or_else(
             || Program::import(own, context, NativeOwnership::Borrowed),
@@ -62,30 +63,34 @@ impl Kernel {
             ERROR_INVALID_PROGRAM,
             "the kernel is of another program"
         );
-        let name = CString::new(raw.info(CL_KERNEL_FUNCTION_NAME).text()?).unwrap_or_default();
-        let kernel = Self::wrap(&program, raw)?;
-        kernel.exposed.store(true, Ordering::Release);
+        let mut kernel = Self::wrap(&program, raw)?;
+        *kernel.exposed.get_mut() = true;
         kernel.raw.settle(ownership);
-        Ok((kernel, name, program))
+        Ok((kernel, program))
     }
 
-    fn wrap(program: &Program, raw: driver::Kernel) -> Result<Self> {
-        // Only the devices that the program was built for can answer.
-        let required_group = program.devices.iter().find_map(|device| {
-            raw.group_info(
-                &device.native.opencl().ok()?.raw,
-                CL_KERNEL_COMPILE_WORK_GROUP_SIZE,
-            )
-            .value::<[usize; 3]>()
-            .ok()
-        });
-        let count = raw.info(CL_KERNEL_NUM_ARGS).value::<u32>()?;
+    fn wrap(program: &Program, raw: Held<driver::Kernel>) -> Result<Self> {
         Ok(Self {
             platform: program.context.native.opencl()?.platform,
-            required_group: required_group.filter(|group| !group.contains(&0)),
-            bound: Mutex::new(Bound::new(count as usize)),
+            required_group: OnceLock::new(),
+            bound: Mutex::default(),
             exposed: AtomicBool::new(false),
             raw,
+        })
+    }
+
+    #[inline]
+    fn required_group(&self, program: &Program) -> Option<[usize; 3]> {
+        *self.required_group.get_or_init(|| {
+            // Only the devices that the program was built for can answer.
+            let group = program.devices.iter().find_map(|device| {
+                let device = &device.native.opencl().ok()?.raw;
+                let asked = self
+                    .raw
+                    .group_info(device, CL_KERNEL_COMPILE_WORK_GROUP_SIZE);
+                asked.value::<[usize; 3]>().ok()
+            });
+            group.filter(|group| !group.contains(&0))
         })
     }
 
@@ -150,8 +155,11 @@ impl Kernel {
 
     /// The range as the driver takes it, checked against what only the program's metadata says.
     #[inline]
-    fn range(&self, facts: &KernelFacts, range: &NdRange) -> Result<Range> {
-        let required = self.required_group.or(facts.required_group);
+    fn range(&self, kernel: &crate::Kernel, range: &NdRange) -> Result<Range> {
+        let facts = &kernel.facts;
+        let required = self
+            .required_group(&kernel.program)
+            .or(facts.required_group);
         let local = range.local.or(required);
         if let Some(group) = local {
             ensure!(
@@ -191,7 +199,7 @@ impl Kernel {
         range: &NdRange,
         arguments: Option<&dyn Arguments>,
     ) -> Result<[usize; 3]> {
-        let range = self.range(&kernel.facts, range)?;
+        let range = self.range(kernel, range)?;
         if let Some(required) = range.local {
             return Ok(required);
         }
@@ -223,7 +231,7 @@ pub(crate) fn launch(launch: &Launch, sink: &mut dyn Sink) -> Result<()> {
     if range.is_empty() {
         return Ok(());
     }
-    let range = native.range(&kernel.facts, range)?;
+    let range = native.range(kernel, range)?;
     let mut bound = native.bound.lock();
     bound.set_all(native, kernel, *arguments)?;
     sink.step(Step::Launch {

@@ -76,7 +76,10 @@ impl Description {
 impl Mem {
     pub(crate) fn description(&self) -> Result<&Description> {
         let description = self.image.as_ref();
-        description.ok_or_else(|| error!(ERROR_INVALID_MEM_OBJECT, "a buffer is given as an image"))
+        let description = description
+            .ok_or_else(|| error!(ERROR_INVALID_MEM_OBJECT, "a buffer is given as an image"))?;
+        // An imported image has a size once its description has been checked.
+        self.size().map(|_| description)
     }
 
     /// Checks that it is not an image.
@@ -132,7 +135,8 @@ pub fn create(
         }
     };
     let host = flags.contains(Flags::USE_HOST_POINTER).then_some(host);
-    Ok(Mem::of_image(context, native, flags, description, host))
+    let size = Some(description.bytes());
+    Ok(Mem::of_image(context, native, size, description, host))
 }
 
 fn require_images(context: &Ref<Context>) -> Result<()> {
@@ -171,25 +175,24 @@ pub fn import(
 ) -> Result<Ref<Mem>> {
     ensure!(native_mem != 0, ERROR_INVALID_NULL_HANDLE);
     let shape = Shape::new(image_desc)?;
-    let (native, pixel, flags) = match &context.native {
+    let describe = |pixel| Description::new(shape, *image_format, pixel);
+    let (native, size, description) = match &context.native {
         ur_context::Native::Gpu(_) => {
             require_images(context)?;
             let format = Format::new(image_format)?;
+            let description = describe(format.bytes());
             let image = gpu::Image::import(context, shape, format, Addr(native_mem), properties)?;
-            (
-                Native::GpuImage(image.into()),
-                format.bytes(),
-                Flags::READ_WRITE,
-            )
+            let size = Some(description.bytes());
+            (Native::GpuImage(image.into()), size, description)
         }
         ur_context::Native::OpenCl(_) => {
-            let (image, pixel, flags) =
-                opencl::Buffer::import_image(context, &shape, native_mem, properties)?;
-            (Native::OpenCl(image), pixel, flags)
+            let known = Format::plain(image_format).map(|format| format.bytes());
+            let (image, pixel) =
+                opencl::Buffer::import_image(context, native_mem, known.ok(), properties)?;
+            (Native::OpenCl(image), None, describe(pixel))
         }
     };
-    let description = Description::new(shape, *image_format, pixel);
-    Ok(Mem::of_image(context, native, flags, description, None))
+    Ok(Mem::of_image(context, native, size, description, None))
 }
 
 #[doc(alias = "urMemImageGetInfo")]

@@ -2,13 +2,13 @@
 
 use ur_context::Context;
 use ur_core::{Addr, NativeOwnership, Result, ensure, host_copy};
-use ur_driver::opencl::{self as driver, sys::*};
+use ur_driver::opencl::{self as driver, Held, sys::*};
 use ur_sys::ur_mem_flags_t as Flags;
 
 const ACCESS: u64 = CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY;
 
 pub struct Buffer {
-    pub raw: driver::Mem,
+    pub raw: Held<driver::Mem>,
     /// Its contents, where the device is known to use them in the host's memory.
     pub(super) storage: Option<Addr>,
 }
@@ -65,7 +65,7 @@ impl Buffer {
                 })
             }
             _ => Ok(Self {
-                raw: driver::Mem::buffer(&native.raw, flags, size, contents)?,
+                raw: driver::Mem::buffer(&native.raw, flags, size, contents)?.into(),
                 storage: contents
                     .filter(|own| alignment.is_some_and(|it| own.0.is_multiple_of(it))),
             }),
@@ -78,30 +78,35 @@ impl Buffer {
         make: impl FnOnce(Addr) -> Result<driver::Mem>,
     ) -> Result<Self> {
         let (raw, storage) = driver::Mem::with_storage(size, alignment, make)?;
-        let storage = Some(storage);
+        let (raw, storage) = (raw.into(), Some(storage));
         Ok(Self { raw, storage })
     }
 
-    /// The buffer, its size and its flags.
+    /// Asks the driver no more than whose it is. The rest waits until a command or a query needs it.
+    #[inline]
     pub(crate) fn import(
         context: &Context,
         handle: usize,
         ownership: NativeOwnership,
-    ) -> Result<(Self, usize, Flags)> {
-        let raw = driver::Mem::borrow(handle)?;
+    ) -> Result<Self> {
+        let mut raw = Held::<driver::Mem>::lent(handle)?;
         ensure!(
             raw.info(CL_MEM_CONTEXT).value::<usize>()? == context.native.opencl()?.raw.native(),
             ERROR_INVALID_CONTEXT,
             "the memory object is of another context"
         );
-        let size = raw.info(CL_MEM_SIZE).value()?;
-        let access = raw.info(CL_MEM_FLAGS).value::<u64>()? & ACCESS;
         raw.settle(ownership);
-        Ok((
-            Self { raw, storage: None },
-            size,
-            Flags(access.max(CL_MEM_READ_WRITE) as u32),
-        ))
+        Ok(Self { raw, storage: None })
+    }
+
+    pub(crate) fn size(&self) -> Result<usize> {
+        self.raw.info(CL_MEM_SIZE).value()
+    }
+
+    /// What kernels may do to it.
+    pub(crate) fn access(&self) -> Result<Flags> {
+        let access = self.raw.info(CL_MEM_FLAGS).value::<u64>()? & ACCESS;
+        Ok(Flags(access.max(CL_MEM_READ_WRITE) as u32))
     }
 
     pub(crate) fn part(&self, wanted: Flags, origin: usize, size: usize) -> Result<Self> {
@@ -111,7 +116,7 @@ impl Buffer {
             flags(wanted, false) & ACCESS
         };
         Ok(Self {
-            raw: self.raw.part(access, origin, size)?,
+            raw: self.raw.part(access, origin, size)?.into(),
             storage: self.storage.map(|storage| storage + origin),
         })
     }

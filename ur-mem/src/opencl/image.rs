@@ -46,7 +46,7 @@ impl Buffer {
                 driver::Mem::image(&native.raw, over_storage(flags), format, &packed, storage)
             }),
             None => Ok(Self {
-                raw: driver::Mem::image(&native.raw, flags, format, desc, host)?,
+                raw: driver::Mem::image(&native.raw, flags, format, desc, host)?.into(),
                 storage: None,
             }),
         })?;
@@ -54,33 +54,41 @@ impl Buffer {
         Ok((image, pixel))
     }
 
-    /// The image, the size of its pixels, and its flags.
+    /// The image, and the size of its pixels, which is asked for only if it is not `known`.
+    #[inline]
     pub(crate) fn import_image(
         context: &Context,
-        shape: &Shape,
         handle: usize,
+        known: Option<usize>,
         ownership: NativeOwnership,
-    ) -> Result<(Self, usize, Flags)> {
-        let (image, _, flags) = Self::import(context, handle, NativeOwnership::Borrowed)?;
-        let raw = &image.raw;
-        let third = if shape.is_layered() {
+    ) -> Result<(Self, usize)> {
+        let mut image = Self::import(context, handle, NativeOwnership::Borrowed)?;
+        let pixel = known.map_or_else(|| image.raw.image_size(CL_IMAGE_ELEMENT_SIZE), Ok)?;
+        image.raw.settle(ownership);
+        Ok((image, pixel))
+    }
+
+    /// Checks that an imported image is what the program said.
+    pub(crate) fn check_description(&self, described: &Description) -> Result<()> {
+        let third = if described.shape.is_layered() {
             CL_IMAGE_ARRAY_SIZE
         } else {
             CL_IMAGE_DEPTH
         };
-        for (name, size) in [CL_IMAGE_WIDTH, CL_IMAGE_HEIGHT, third]
-            .into_iter()
-            .zip(shape.extent())
-        {
+        let [x, y, z] = described.shape.extent();
+        for (name, size) in [
+            (CL_IMAGE_WIDTH, x),
+            (CL_IMAGE_HEIGHT, y),
+            (third, z),
+            (CL_IMAGE_ELEMENT_SIZE, described.pixel),
+        ] {
             ensure!(
-                raw.image_size(name)?.max(1) == size,
+                self.raw.image_size(name)?.max(1) == size,
                 ERROR_INVALID_IMAGE_FORMAT_DESCRIPTOR,
-                "the image's size is not the one described"
+                "the native image has another size or format than it was imported with"
             );
         }
-        let pixel = raw.image_size(CL_IMAGE_ELEMENT_SIZE)?;
-        raw.settle(ownership);
-        Ok((image, pixel, flags))
+        Ok(())
     }
 }
 

@@ -355,11 +355,13 @@ pub fn a_native_handle_shares_the_pixels(t: &Test) -> Outcome {
         &given,
         "imported",
     );
+    // A GPU refuses the import, and OpenCL the first use.
+    let wider = import(Picture {
+        size: [9, 4, 1],
+        ..picture
+    });
     refused!(
-        import(Picture {
-            size: [9, 4, 1],
-            ..picture
-        }),
+        wider.and_then(|image| image.info::<usize>(ur_mem_info_t::SIZE)),
         ERROR_INVALID_IMAGE_FORMAT_DESCRIPTOR
     );
     assert_same(

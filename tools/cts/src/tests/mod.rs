@@ -31,6 +31,7 @@ pub mod lifetimes;
 pub mod logging;
 pub mod maps;
 pub mod native_handles;
+pub mod opencl_imports;
 pub mod ordering;
 pub mod platforms;
 pub mod pools;

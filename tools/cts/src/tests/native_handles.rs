@@ -34,7 +34,7 @@ fn import_event(t: &Test, native: usize, owned: bool) -> Outcome<Event> {
     }))
 }
 
-fn import_buffer(t: &Test, native: usize, owned: bool) -> Outcome<Buffer> {
+pub(super) fn import_buffer(t: &Test, native: usize, owned: bool) -> Outcome<Buffer> {
     let properties =
         descriptor!(ur_mem_native_properties_t, MEM_NATIVE_PROPERTIES, isNativeHandleOwned: owned);
     supported(Buffer::create(t.ur, |out| {
