@@ -13,6 +13,7 @@ use serde::Serialize;
 use crate::{
     options::{Backend, Options, Variant},
     protocol::{self, Identity, Reply},
+    rounds,
     rows::{Row, Work},
     seat::Seat,
     worker::Assignment,
@@ -60,6 +61,15 @@ impl Outcome {
             _ => &[],
         }
     }
+
+    /// Adds the outcome of a rematch. A failure in either stands.
+    fn join(&mut self, later: Self) {
+        match (&mut *self, later) {
+            (Self::Samples(samples), Self::Samples(more)) => samples.extend(more),
+            (Self::Samples(_), other) => *self = other,
+            _ => {}
+        }
+    }
 }
 
 struct Contestant {
@@ -81,6 +91,7 @@ impl Contestant {
 pub struct Contest {
     contestants: Vec<Contestant>,
     samples: usize,
+    rematches: usize,
 }
 
 impl Contest {
@@ -149,6 +160,7 @@ impl Contest {
         Ok(Self {
             contestants,
             samples: options.samples.get(),
+            rematches: options.rematches,
         })
     }
 
@@ -181,8 +193,32 @@ impl Contest {
         hardware.context("no contestant could start")
     }
 
-    /// One outcome for each column. Setting up and checking overlap; timed turns never do.
+    /// One outcome for each column. A close row, won or lost, is played again in fresh processes.
     pub fn play(&mut self, row: &Row) -> Vec<Outcome> {
+        let mut outcomes = self.play_once(row);
+        if self.is_close(&outcomes) {
+            for _ in 0..self.rematches {
+                let seats = self.contestants.iter_mut().filter_map(|c| c.seat_for(row));
+                seats.for_each(Seat::dismiss);
+                for (outcome, later) in outcomes.iter_mut().zip(self.play_once(row)) {
+                    outcome.join(later);
+                }
+            }
+        }
+        outcomes
+    }
+
+    fn is_close(&self, outcomes: &[Outcome]) -> bool {
+        let samples = |role| {
+            let mut columns = self.contestants.iter().zip(outcomes);
+            let found = columns.find(|(who, _)| who.column.role == role);
+            found.map_or(&[][..], |(_, outcome)| outcome.samples())
+        };
+        rounds::needs_rematch(samples(Role::Loader), samples(Role::Peer))
+    }
+
+    /// Setting up and checking overlap; timed turns never do.
+    fn play_once(&mut self, row: &Row) -> Vec<Outcome> {
         let mut seats: Vec<_> = self
             .contestants
             .iter_mut()

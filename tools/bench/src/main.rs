@@ -9,6 +9,7 @@ mod lane;
 mod options;
 mod protocol;
 mod report;
+mod rounds;
 mod rows;
 mod script;
 mod seat;

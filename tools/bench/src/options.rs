@@ -81,6 +81,11 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value = "5")]
     pub samples: NonZero<usize>,
 
+    /// How often a row within 1.5x of the peer is played again, in fresh processes [with `--quick`: 0]
+    #[arg(long, value_name = "N", default_value_t = 6)]
+    #[arg(default_value_if("quick", "true", "0"))]
+    pub rematches: usize,
+
     /// Shrink counts and sizes to a smoke test, whose times mean nothing
     #[arg(long)]
     pub quick: bool,

@@ -2,7 +2,6 @@
 
 mod chart;
 mod tables;
-mod ties;
 
 use std::{fs, path::Path};
 
@@ -13,6 +12,7 @@ use crate::{
     contest::{Column, Outcome, Role},
     options::{Backend, Options},
     protocol::Identity,
+    rounds,
     rows::{FLAT, NO_SLOWER, Row, Target, Unit},
 };
 
@@ -26,6 +26,7 @@ pub struct Report {
     host: String,
     quick: bool,
     samples: usize,
+    rematches: usize,
     columns: Vec<Column>,
     rows: Vec<Line>,
     /// The geometric mean of `speedup` over the headline rows that have one.
@@ -60,17 +61,13 @@ struct Cell {
 
 impl Cell {
     fn new(outcome: Outcome, unit: Unit) -> Self {
-        let mut samples = outcome.samples().to_vec();
-        samples.sort_by(f64::total_cmp);
+        let samples = outcome.samples().iter().copied();
         let value = if unit == Unit::KibGrown {
-            samples.last()
+            samples.max_by(f64::total_cmp)
         } else {
-            samples.get(samples.len() / 2)
+            rounds::median(samples)
         };
-        Self {
-            value: value.copied(),
-            outcome,
-        }
+        Self { value, outcome }
     }
 }
 
@@ -83,6 +80,7 @@ impl Report {
             host: describe_host(),
             quick: options.quick,
             samples: options.samples.get(),
+            rematches: options.rematches,
             columns,
             rows: Vec::new(),
             headline: None,
@@ -95,14 +93,16 @@ impl Report {
             .into_iter()
             .map(|outcome| Cell::new(outcome, row.unit))
             .collect();
-        let value = |role| self.cell(&cells, role).and_then(|cell| cell.value);
+        fn samples(cell: Option<&Cell>) -> &[f64] {
+            cell.map_or(&[], |cell| cell.outcome.samples())
+        }
         let ours = self.ours(&cells);
-        let speedup = ratio(value(Role::Peer), ours.and_then(|cell| cell.value));
-        let peers = self.cell(&cells, Role::Peer);
-        let is_tie = speedup.is_some_and(|speedup| ties::CLOSE.contains(&speedup))
-            && (ours.zip(peers))
-                .is_some_and(|(a, b)| !ties::loses(a.outcome.samples(), b.outcome.samples()));
-        let over_driver = ratio(ours.and_then(|cell| cell.value), value(Role::Driver));
+        let [peers, drivers] =
+            [Role::Peer, Role::Driver].map(|role| samples(self.cell(&cells, role)));
+        let speedup = rounds::ratio(peers, samples(ours));
+        let is_tie = speedup.is_some_and(|speedup| rounds::CLOSE.contains(&speedup))
+            && !rounds::loses(samples(ours), peers);
+        let over_driver = rounds::ratio(samples(ours), drivers);
         let (target, met) = self
             .target_of(row)
             .map(|target| self.judge(&target, ours, speedup, over_driver))
@@ -222,8 +222,10 @@ impl Report {
             ""
         };
         format!(
-            "Microseconds per operation, median of {} interleaved samples.{quick}",
-            self.samples
+            "Microseconds per operation, median of {} interleaved samples, or {} in a close row. \
+             Ratios are taken round by round.{quick}",
+            self.samples,
+            self.samples * (1 + self.rematches)
         )
     }
 
@@ -291,7 +293,7 @@ mod tests {
             hardware,
             columns,
         );
-        let around = |median: f64| Outcome::Samples(vec![1e9, median, 0.0, median + 1.0, 0.0]);
+        let around = |median: f64| Outcome::Samples(vec![1e9, median, 1e-9, median, median]);
         for &(name, ours, driver, peer) in rows {
             let ours = ours.map_or(Outcome::Failed("crashed".into()), around);
             report.add(

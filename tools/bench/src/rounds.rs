@@ -1,9 +1,29 @@
-//! Tells a loss from noise, by a sign test on the rounds that two contestants took turns in.
+//! Compares two contestants round by round, since a machine's speed drifts more than they may differ.
 
 /// The speedups that may be a tie. A wider gap is a loss, however noisy its samples are.
 pub const CLOSE: std::ops::Range<f64> = 0.95..1.0;
 /// How rarely equal contestants may lose as many rounds before the loss counts as real.
 const CHANCE: f64 = 0.05;
+
+/// A process's luck with its threads and heap can reverse a gap of this factor.
+const WITHIN_LUCK: f64 = 1.5;
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied()
+}
+
+/// The median of each round's ratio.
+pub fn ratio(numerators: &[f64], denominators: &[f64]) -> Option<f64> {
+    let ratios = numerators.iter().zip(denominators).map(|(a, b)| a / b);
+    median(ratios.filter(|ratio| ratio.is_finite() && *ratio > 0.0))
+}
+
+/// Whether the two are so close that one pair of processes cannot settle the row.
+pub fn needs_rematch(ours: &[f64], theirs: &[f64]) -> bool {
+    ratio(theirs, ours).is_some_and(|speedup| speedup.max(speedup.recip()) < WITHIN_LUCK)
+}
 
 /// Whether `ours` took longer than `theirs` in more rounds than chance explains.
 pub fn loses(ours: &[f64], theirs: &[f64]) -> bool {
@@ -35,6 +55,21 @@ mod tests {
             assert!(loses_with(most_wins, count), "{count}");
             assert!(!loses_with(most_wins + 1, count), "{count}");
         }
+    }
+
+    #[test]
+    fn a_slow_spell_that_ends_within_a_round_does_not_decide_the_ratio() {
+        let (ours, theirs) = ([16.0, 16.0, 16.0, 8.0, 8.0], [20.0, 20.0, 10.0, 10.0, 10.0]);
+        assert_eq!(ratio(&theirs, &ours), Some(1.25));
+    }
+
+    #[test]
+    fn narrow_wins_and_losses_alike_are_played_again() {
+        for (gap, is_narrow) in [(1.0, true), (1.4, true), (1.6, false)] {
+            assert_eq!(needs_rematch(&[1.0], &[gap]), is_narrow);
+            assert_eq!(needs_rematch(&[gap], &[1.0]), is_narrow);
+        }
+        assert!(!needs_rematch(&[1.0], &[]));
     }
 
     #[test]
