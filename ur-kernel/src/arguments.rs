@@ -95,10 +95,10 @@ impl StoredArguments {
         if self.0.len() <= index {
             self.0.resize(index + 1, None);
         }
+        if self.replace_like(index, argument) {
+            return Ok(());
+        }
         match (&mut self.0[index], argument) {
-            (Some(Stored::Value(old)), Argument::Value(bytes)) if old.len() == bytes.len() => {
-                old.copy_from_slice(bytes)
-            }
             (_, Argument::Value(bytes)) => {
                 ensure!(
                     bytes.len() <= INLINE || self.long_bytes_beside(index) + bytes.len() <= LIMIT,
