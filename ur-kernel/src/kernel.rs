@@ -34,24 +34,31 @@ native!(Native { Gpu(gpu::Kernel) => gpu, OpenCl(opencl::Kernel) => opencl });
 
 impl Kernel {
     #[inline]
-    fn create(program: Ref<Program>, name: OnceLock<CString>, native: Native) -> Ref<Self> {
-        let mut kernel = Self {
-            native,
-            program,
-            name,
-            facts: KernelFacts::default(),
-            stored: Mutex::default(),
-        };
-        if kernel.program.metadata.describes_kernels() {
-            kernel.facts = kernel.program.metadata.kernel(kernel.name());
-        }
-        Ref::new(kernel.program.backend(), kernel)
+    fn create(program: Ref<Program>, name: Option<CString>, native: Native) -> Ref<Self> {
+        let facts = name.as_ref().map(|name| program.metadata.kernel(name));
+        Ref::new(
+            program.backend(),
+            Self {
+                native,
+                program,
+                name: name.map_or_else(OnceLock::new, OnceLock::from),
+                facts: facts.unwrap_or_default(),
+                stored: Mutex::default(),
+            },
+        )
     }
 
-    #[inline]
+    fn try_name(&self) -> Result<&CStr> {
+        if let Some(name) = self.name.get() {
+            return Ok(name);
+        }
+        let name = self.native.opencl()?.raw.name()?;
+        Ok(self.name.get_or_init(|| name))
+    }
+
+    /// For messages and traces. It is empty if the driver will not tell.
     pub fn name(&self) -> &CStr {
-        let ask = || self.native.opencl()?.raw.name();
-        self.name.get_or_init(|| ask().unwrap_or_default())
+        self.try_name().unwrap_or_default()
     }
 
     #[doc(alias = "urKernelCreate")]
@@ -60,11 +67,7 @@ impl Kernel {
             ur_program::Native::Gpu(_) => Native::Gpu(gpu::Kernel::new(program, name)?),
             ur_program::Native::OpenCl(_) => Native::OpenCl(opencl::Kernel::new(program, name)?),
         };
-        Ok(Self::create(
-            program.clone(),
-            name.to_owned().into(),
-            native,
-        ))
+        Ok(Self::create(program.clone(), Some(name.to_owned()), native))
     }
 
     /// On a GPU, the native handle is a function of `program`'s module, which owns it.
@@ -76,13 +79,9 @@ impl Kernel {
         properties: NativeOwnership,
     ) -> Result<Ref<Self>> {
         if let ur_context::Native::OpenCl(_) = context.native {
-            let (native, program) =
+            let (native, name, program) =
                 opencl::Kernel::import(context, program, native_kernel, properties)?;
-            return Ok(Self::create(
-                program,
-                OnceLock::new(),
-                Native::OpenCl(native),
-            ));
+            return Ok(Self::create(program, name, Native::OpenCl(native)));
         }
         let program = program.ok_or(error!(ERROR_INVALID_NULL_HANDLE))?;
         ensure!(program.context == *context, ERROR_INVALID_CONTEXT);
@@ -176,7 +175,7 @@ impl Kernel {
     #[doc(alias = "urKernelGetInfo")]
     pub fn info(this: &Ref<Self>, name: ur_kernel_info_t, query: Query) -> Result<()> {
         match (name, &this.native) {
-            (ur_kernel_info_t::FUNCTION_NAME, _) => query.string(this.name().to_bytes()),
+            (ur_kernel_info_t::FUNCTION_NAME, _) => query.string(this.try_name()?.to_bytes()),
             (ur_kernel_info_t::REFERENCE_COUNT, _) => query.value(this.count()),
             (ur_kernel_info_t::CONTEXT, _) => query.handle(this.context()),
             (ur_kernel_info_t::PROGRAM, _) => query.handle(&this.program),

@@ -42,7 +42,7 @@ impl<H: Handle> Held<H> {
         }
     }
 
-    /// Makes sure of a reference, since the program is done with an object that we still need.
+    /// Makes sure of a reference, since we may need the object after the program is done with it.
     pub fn outlive_loan(&self) {
         if !self.has_reference.swap(true, Ordering::Relaxed) {
             std::mem::forget(H::clone(&self.handle));

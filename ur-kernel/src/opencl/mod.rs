@@ -3,7 +3,7 @@
 mod bound;
 mod info;
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -44,13 +44,13 @@ impl Kernel {
         Self::wrap(program, raw.into())
     }
 
-    /// The kernel and its program.
+    /// The kernel, its name if the program's metadata may need it, and its program.
     pub(crate) fn import(
         context: &Ref<Context>,
         program: Option<&Ref<Program>>,
         handle: usize,
         ownership: NativeOwnership,
-    ) -> Result<(Self, Ref<Program>)> {
+    ) -> Result<(Self, Option<CString>, Ref<Program>)> {
         let raw = Held::<driver::Kernel>::lent(handle)?;
         let own = raw.info(CL_KERNEL_PROGRAM).value()?;
         let program = program.map_or_else(
@@ -63,10 +63,12 @@ impl Kernel {
             ERROR_INVALID_PROGRAM,
             "the kernel is of another program"
         );
+        let has_facts = program.metadata.describes_kernels();
+        let name = has_facts.then(|| raw.name()).transpose()?;
         let mut kernel = Self::wrap(&program, raw)?;
         *kernel.exposed.get_mut() = true;
         kernel.raw.settle(ownership);
-        Ok((kernel, program))
+        Ok((kernel, name, program))
     }
 
     fn wrap(program: &Program, raw: Held<driver::Kernel>) -> Result<Self> {

@@ -115,6 +115,8 @@ impl Buffer {
         } else {
             flags(wanted, false) & ACCESS
         };
+        // The part counts as a user, so the program's last release of the whole would go unseen.
+        self.raw.outlive_loan();
         Ok(Self {
             raw: self.raw.part(access, origin, size)?.into(),
             storage: self.storage.map(|storage| storage + origin),

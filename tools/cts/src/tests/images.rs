@@ -355,15 +355,18 @@ pub fn a_native_handle_shares_the_pixels(t: &Test) -> Outcome {
         &given,
         "imported",
     );
-    // A GPU refuses the import, and OpenCL the first use.
     let wider = import(Picture {
         size: [9, 4, 1],
         ..picture
     });
-    refused!(
-        wider.and_then(|image| image.info::<usize>(ur_mem_info_t::SIZE)),
-        ERROR_INVALID_IMAGE_FORMAT_DESCRIPTOR
-    );
+    if t.backend == ur_backend_t::OPENCL {
+        refused!(
+            wider?.info::<usize>(ur_mem_info_t::SIZE),
+            ERROR_INVALID_IMAGE_FORMAT_DESCRIPTOR
+        );
+    } else {
+        refused!(wider, ERROR_INVALID_IMAGE_FORMAT_DESCRIPTOR);
+    }
     assert_same(
         &t.read_picture(picture, &image)?,
         &given,

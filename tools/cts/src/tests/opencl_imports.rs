@@ -110,12 +110,20 @@ pub fn only_an_owned_handle_loses_a_reference_and_none_gains_one(t: &Once) -> Ou
 }
 
 pub fn a_recording_keeps_what_the_program_lent_and_released(t: &Once) -> Outcome {
+    replay_after_release(t, false)
+}
+
+pub fn a_recording_keeps_a_lent_buffer_whose_part_is_still_held(t: &Once) -> Outcome {
+    replay_after_release(t, true)
+}
+
+fn replay_after_release(t: &Test, with_part: bool) -> Outcome {
     let (memory, code) = (
         Native::buffer(t, CL_MEM_READ_WRITE)?,
         Native::kernel(t, "iota")?,
     );
     let (recording, out) = (t.command_buffer(CHAINED)?, t.zeroed(Kind::Host, WORDS)?);
-    {
+    let _part = {
         let (data, kernel) = (
             import_buffer(t, memory.0, false)?,
             import_kernel(t, &code, false)?,
@@ -127,7 +135,8 @@ pub fn a_recording_keeps_what_the_program_lent_and_released(t: &Once) -> Outcome
             recording.append(),
             urCommandBufferAppendMemBufferReadExp(data.raw(), 0, 4 * WORDS, out.at(0).ptr())
         )?;
-    }
+        with_part.then(|| data.sub_buffer(0, 4)).transpose()?
+    };
     assert!(memory.references()? > 1 && code.references()? > 1);
     drop((memory, code));
     recording.finalize()?;
