@@ -62,13 +62,21 @@ impl Outcome {
         }
     }
 
-    /// Adds the outcome of a rematch. A failure in either stands.
-    fn join(&mut self, later: Self) {
-        match (&mut *self, later) {
-            (Self::Samples(samples), Self::Samples(more)) => samples.extend(more),
-            (Self::Samples(_), other) => *self = other,
-            _ => {}
+    /// Adds the outcome of a rematch, and tells whether there can be another. Our failure stands.
+    /// Another's leaves its earlier samples, so that it cannot take a close row out of the mean.
+    fn join(&mut self, later: Self, column: &Column) -> bool {
+        let Self::Samples(samples) = self else {
+            return true;
+        };
+        match later {
+            Self::Samples(more) => {
+                samples.extend(more);
+                return true;
+            }
+            _ if column.role.is_ours() => *self = later,
+            _ => eprintln!("{} dropped out of a rematch: {later:?}", column.label),
         }
+        false
     }
 }
 
@@ -200,8 +208,13 @@ impl Contest {
             for _ in 0..self.rematches {
                 let seats = self.contestants.iter_mut().filter_map(|c| c.seat_for(row));
                 seats.for_each(Seat::dismiss);
-                for (outcome, later) in outcomes.iter_mut().zip(self.play_once(row)) {
-                    outcome.join(later);
+                let (later, mut may_go_on) = (self.play_once(row), true);
+                for ((outcome, later), who) in outcomes.iter_mut().zip(later).zip(&self.contestants)
+                {
+                    may_go_on &= outcome.join(later, &who.column);
+                }
+                if !may_go_on {
+                    break;
                 }
             }
         }
@@ -212,9 +225,11 @@ impl Contest {
         let samples = |role| {
             let mut columns = self.contestants.iter().zip(outcomes);
             let found = columns.find(|(who, _)| who.column.role == role);
-            found.map_or(&[][..], |(_, outcome)| outcome.samples())
+            found.map(|(_, outcome)| outcome.samples())
         };
-        rounds::needs_rematch(samples(Role::Loader), samples(Role::Peer))
+        let ours = samples(Role::Loader).or(samples(Role::Direct));
+        ours.zip(samples(Role::Peer))
+            .is_some_and(|(ours, peers)| rounds::needs_rematch(ours, peers))
     }
 
     /// Setting up and checking overlap; timed turns never do.
@@ -415,4 +430,24 @@ fn search_first(command: &mut Command, folder: &Path) -> Result<()> {
         env::join_paths([folder.to_owned()].into_iter().chain(inherited))?,
     );
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rematch_adds_samples_and_only_our_failure_replaces_them() {
+        for (role, left) in [(Role::Loader, &[][..]), (Role::Peer, &[1.0, 2.0])] {
+            let column = Column {
+                role,
+                label: format!("{role:?}"),
+                meaning: String::new(),
+            };
+            let mut outcome = Outcome::Samples(vec![1.0]);
+            assert!(outcome.join(Outcome::Samples(vec![2.0]), &column));
+            assert!(!outcome.join(Outcome::Failed("crashed".into()), &column));
+            assert_eq!(outcome.samples(), left);
+        }
+    }
 }

@@ -8,10 +8,15 @@ const CHANCE: f64 = 0.05;
 /// A process's luck with its threads and heap can reverse a gap of this factor.
 const WITHIN_LUCK: f64 = 1.5;
 
+/// Of an even number, the geometric mean of the middle two, which favours neither side of a ratio.
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let mut values: Vec<_> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied()
+    let upper = *values.get(values.len() / 2)?;
+    Some(match values.len() % 2 {
+        0 => (upper * values[values.len() / 2 - 1]).sqrt(),
+        _ => upper,
+    })
 }
 
 /// The median of each round's ratio.
@@ -61,6 +66,11 @@ mod tests {
     fn a_slow_spell_that_ends_within_a_round_does_not_decide_the_ratio() {
         let (ours, theirs) = ([16.0, 16.0, 16.0, 8.0, 8.0], [20.0, 20.0, 10.0, 10.0, 10.0]);
         assert_eq!(ratio(&theirs, &ours), Some(1.25));
+    }
+
+    #[test]
+    fn an_even_number_of_rounds_favours_nobody() {
+        assert_eq!(ratio(&[1.0, 2.0], &[2.0, 1.0]), Some(1.0));
     }
 
     #[test]
