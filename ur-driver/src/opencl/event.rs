@@ -10,7 +10,8 @@ use ur_core::Result;
 use super::{Context, Event, call, create, info, workers};
 
 /// How long a passive wait spins before it sleeps, since waking costs as much as a few small commands.
-const SPIN: Duration = Duration::from_micros(200);
+/// A longer spin gains nothing, and takes time from the driver's threads where cores are shared.
+const SPIN: Duration = Duration::from_micros(30);
 
 type Task = Box<dyn FnOnce(cl_int) + Send>;
 
