@@ -31,6 +31,11 @@ pub enum Role {
 }
 
 impl Role {
+    /// Ratios are of ur-rs under the loader, like the peer, unless only the direct one ran.
+    pub fn judged<T>(find: impl Fn(Self) -> Option<T>) -> Option<T> {
+        find(Self::Loader).or_else(|| find(Self::Direct))
+    }
+
     pub fn is_ours(self) -> bool {
         !matches!(self, Self::Driver | Self::Peer)
     }
@@ -204,18 +209,18 @@ impl Contest {
     /// One outcome for each column. A close row, won or lost, is played again in fresh processes.
     pub fn play(&mut self, row: &Row) -> Vec<Outcome> {
         let mut outcomes = self.play_once(row);
-        if self.is_close(&outcomes) {
-            for _ in 0..self.rematches {
-                let seats = self.contestants.iter_mut().filter_map(|c| c.seat_for(row));
-                seats.for_each(Seat::dismiss);
-                let (later, mut may_go_on) = (self.play_once(row), true);
-                for ((outcome, later), who) in outcomes.iter_mut().zip(later).zip(&self.contestants)
-                {
-                    may_go_on &= outcome.join(later, &who.column);
-                }
-                if !may_go_on {
-                    break;
-                }
+        if !self.is_close(&outcomes) {
+            return outcomes;
+        }
+        for _ in 0..self.rematches {
+            let seats = self.contestants.iter_mut().filter_map(|c| c.seat_for(row));
+            seats.for_each(Seat::dismiss);
+            let (later, mut may_go_on) = (self.play_once(row), true);
+            for ((outcome, later), who) in outcomes.iter_mut().zip(later).zip(&self.contestants) {
+                may_go_on &= outcome.join(later, &who.column);
+            }
+            if !may_go_on {
+                break;
             }
         }
         outcomes
@@ -227,8 +232,8 @@ impl Contest {
             let found = columns.find(|(who, _)| who.column.role == role);
             found.map(|(_, outcome)| outcome.samples())
         };
-        let ours = samples(Role::Loader).or(samples(Role::Direct));
-        ours.zip(samples(Role::Peer))
+        Role::judged(samples)
+            .zip(samples(Role::Peer))
             .is_some_and(|(ours, peers)| rounds::needs_rematch(ours, peers))
     }
 

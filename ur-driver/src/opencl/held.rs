@@ -44,7 +44,9 @@ impl<H: Handle> Held<H> {
 
     /// Makes sure of a reference, since we may need the object after the program is done with it.
     pub fn outlive_loan(&self) {
-        if !self.has_reference.swap(true, Ordering::Relaxed) {
+        // Most handles are ours already, and their releases should not pay for a swap.
+        let is_lent = !self.has_reference.load(Ordering::Relaxed);
+        if is_lent && !self.has_reference.swap(true, Ordering::Relaxed) {
             std::mem::forget(H::clone(&self.handle));
         }
     }

@@ -21,14 +21,14 @@ pub(super) struct Bound {
 
 #[derive(Clone, Default)]
 struct Slot {
-    held: Held,
+    known: Known,
     /// The last launch that gave it.
     round: u64,
 }
 
 /// What the driver was last given. An object is known by itself, since its handle may come back as another's.
 #[derive(Clone, Default)]
-enum Held {
+enum Known {
     #[default]
     Unknown,
     Value(SmallVec<u8, 32>),
@@ -42,7 +42,7 @@ enum Held {
     Sampler(Weak<Sampler>),
 }
 
-impl Held {
+impl Known {
     #[inline]
     fn replaced_by(self, argument: Argument) -> Result<Self> {
         Ok(match argument {
@@ -144,11 +144,11 @@ impl Bound {
                 "the kernel has {count} arguments, so none at index {index}"
             )
         })?;
-        if kernel.is_exposed() || !slot.held.is(argument) {
-            let old = std::mem::take(&mut slot.held);
+        if kernel.is_exposed() || !slot.known.is(argument) {
+            let known = std::mem::take(&mut slot.known).replaced_by(argument)?;
             // SAFETY: `&mut self` keeps other threads off the kernel.
             unsafe { give(kernel, context, index as u32, argument) }?;
-            slot.held = old.replaced_by(argument)?;
+            slot.known = known;
         }
         slot.round = round;
         Ok(())

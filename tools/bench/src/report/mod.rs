@@ -179,10 +179,8 @@ impl Report {
         cells.get(self.columns.iter().position(|column| column.role == role)?)
     }
 
-    /// Ratios are of ur-rs under the loader, like the peer, unless only the direct one ran.
     fn ours<'a>(&self, cells: &'a [Cell]) -> Option<&'a Cell> {
-        self.cell(cells, Role::Loader)
-            .or(self.cell(cells, Role::Direct))
+        Role::judged(|role| self.cell(cells, role))
     }
 
     fn headline_speedups(&self) -> impl Iterator<Item = f64> {
